@@ -1,0 +1,1 @@
+"""The files that `zipline run -f` takes."""

@@ -1,0 +1,1 @@
+"""From SHAP values to Sharpe, and from there to feature multipliers."""

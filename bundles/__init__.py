@@ -1,0 +1,1 @@
+"""Vendors' files to a zipline bundle, and the simulated market."""

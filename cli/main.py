@@ -1,0 +1,41 @@
+"""The `statarb` command."""
+
+import importlib
+import pkgutil
+from typing import Any
+
+import click
+
+from zipline_statarb import __version__
+from zipline_statarb.cli import commands
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.progress import show_progress
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(module.name for module in pkgutil.iter_modules(commands.__path__))
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = importlib.import_module(f"{commands.__name__}.{cmd_name}").command
+        return command
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            with show_progress():
+                return super().invoke(ctx)
+        except StatarbError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}.") from None
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="statarb")
+def main() -> None:
+    """Residual statistical arbitrage on zipline-reloaded. Start with `statarb demo`."""

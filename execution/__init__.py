@@ -1,0 +1,1 @@
+"""Inside zipline: fills, commissions, borrow and the order log."""

@@ -1,0 +1,1 @@
+"""The scoring models and their walk-forward refits."""

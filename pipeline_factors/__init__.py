@@ -1,0 +1,1 @@
+"""Zipline Factors and Filters: universe, loadings, residuals and features."""

@@ -1,0 +1,1 @@
+"""Scores to weights, turnover, costs and Sharpe, with the gradient."""

@@ -1,0 +1,41 @@
+"""Progress on standard error: a bar in a terminal, one line for each step elsewhere."""
+
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TypeVar
+
+Item = TypeVar("Item")
+
+_shown: ContextVar[bool] = ContextVar("progress_shown", default=False)
+
+
+@contextmanager
+def show_progress(shown: bool = True) -> Iterator[None]:
+    """Show progress inside the block. The library is silent outside one."""
+    token = _shown.set(shown)
+    try:
+        yield
+    finally:
+        _shown.reset(token)
+
+
+def track(items: Iterable[Item], description: str, total: int | None = None) -> Iterator[Item]:
+    """Yield `items`, reporting how far the loop has come."""
+    if not _shown.get():
+        yield from items
+        return
+    started = time.monotonic()
+    # Inner loops stay quiet, so that one step is one bar.
+    with show_progress(False):
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.progress import track as bar
+
+            yield from bar(items, description, total, console=Console(stderr=True), transient=True)
+        else:
+            print(f"{description} ...", file=sys.stderr, flush=True)
+            yield from items
+    print(f"{description}: {time.monotonic() - started:.1f} s", file=sys.stderr, flush=True)

@@ -1,0 +1,1 @@
+"""Settings, presets, arms, and the folder that a study is stored in."""
