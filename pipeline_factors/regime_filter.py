@@ -1,4 +1,8 @@
-"""The compiled forward filter. Every inner loop runs across stocks, so that it vectorises."""
+"""Compiled passes over (days + 1, stocks) residuals: filter, likelihood and path sampling.
+
+The filter's inner loops run across stocks, so that they vectorise. The passes share one file
+because numba's cache does not notice a change to a function that it compiled in from another.
+"""
 
 import math
 
@@ -42,8 +46,11 @@ def observed_or_zero(row: Array) -> Array:
 @_kernel
 def _likelihoods(
     today: Array, yesterday: Array, intercept: Array, ar: Array, variance: Array, out: Array
-) -> None:
-    """Fill (states, stocks) with densities relative to the best state's; 1 where unobserved."""
+) -> Array:
+    """Fill (states, stocks) with densities over the best state's, whose logarithm is returned.
+
+    An unobserved day has a density of 1 in every state.
+    """
     states, stocks = out.shape
     lag = observed_or_zero(yesterday)
     best = np.full(stocks, -np.inf)
@@ -59,37 +66,125 @@ def _likelihoods(
     for k in range(states):
         for stock in range(stocks):
             out[k, stock] = _exp(out[k, stock] - best[stock])
+    return best
 
 
 @_kernel
-def _advance(belief: Array, transition: Array, weights: Array) -> None:
-    """Move `belief` on one day and weigh it by that day's likelihoods, which are overwritten."""
-    states, stocks = belief.shape
+def _advance(before: Array, transition: Array, after: Array) -> Array:
+    """Turn the likelihoods in `after` into the next day's beliefs; return their normaliser."""
+    states, stocks = before.shape
     total, predicted = np.zeros(stocks), np.empty(stocks)
     for k in range(states):
-        predicted[:] = 0.0
-        for j in range(states):
+        move = transition[0, k]
+        for stock in range(stocks):
+            predicted[stock] = before[0, stock] * move
+        for j in range(1, states):
             move = transition[j, k]
             for stock in range(stocks):
-                predicted[stock] += belief[j, stock] * move
+                predicted[stock] += before[j, stock] * move
         for stock in range(stocks):
-            weights[k, stock] *= predicted[stock]
-            total[stock] += weights[k, stock]
+            after[k, stock] *= predicted[stock]
+            total[stock] += after[k, stock]
     for k in range(states):
         for stock in range(stocks):
-            belief[k, stock] = weights[k, stock] / total[stock]
+            after[k, stock] /= total[stock]
+    return total
+
+
+@_kernel
+def _beliefs(start: Array, days: int, stocks: int) -> Array:
+    """Room for (days, states, stocks) beliefs, of which the first day's are `start`."""
+    beliefs = np.empty((days, start.size, stocks))
+    for k in range(start.size):
+        beliefs[0, k, :] = start[k]
+    return beliefs
 
 
 @_kernel
 def forward_filter(
     window: Array, start: Array, transition: Array, intercept: Array, ar: Array, variance: Array
 ) -> Array:
-    """State probabilities (states, stocks) after the last row of (days + 1, stocks) residuals."""
-    belief = np.empty((start.size, window.shape[1]))
-    for k in range(start.size):
-        belief[k, :] = start[k]
-    weights = np.empty_like(belief)
+    """State probabilities (states, stocks) after the last row; `start` holds on the first."""
+    beliefs = _beliefs(start, 2, window.shape[1])
+    before, after = beliefs[0], beliefs[1]
     for day in range(1, len(window)):
-        _likelihoods(window[day], window[day - 1], intercept, ar, variance, weights)
-        _advance(belief, transition, weights)
-    return belief
+        _likelihoods(window[day], window[day - 1], intercept, ar, variance, after)
+        _advance(before, transition, after)
+        before, after = after, before
+    return before
+
+
+@_kernel
+def log_likelihood(
+    window: Array, start: Array, transition: Array, intercept: Array, ar: Array, variance: Array
+) -> float:
+    """Log density of the window over all state paths, leaving out ln(2π) / 2 an observation."""
+    beliefs = _beliefs(start, 2, window.shape[1])
+    before, after = beliefs[0], beliefs[1]
+    result = 0.0
+    for day in range(1, len(window)):
+        best = _likelihoods(window[day], window[day - 1], intercept, ar, variance, after)
+        result += (best + np.log(_advance(before, transition, after))).sum()
+        before, after = after, before
+    return result
+
+
+@_kernel
+def _pick(belief: Array, weight: Array, uniform: Array, out: NDArray[np.int64]) -> None:
+    """Draw each stock's state in proportion to belief * weight, both (states, stocks)."""
+    states, stocks = belief.shape
+    cumulative = np.zeros((states + 1, stocks))
+    for k in range(states):
+        for stock in range(stocks):
+            cumulative[k + 1, stock] = cumulative[k, stock] + belief[k, stock] * weight[k, stock]
+    out[:] = 0
+    for k in range(1, states):
+        for stock in range(stocks):
+            out[stock] += cumulative[k, stock] < uniform[stock] * cumulative[states, stock]
+
+
+@_kernel
+def sample_paths(
+    window: Array,
+    start: Array,
+    transition: Array,
+    intercept: Array,
+    ar: Array,
+    variance: Array,
+    uniforms: Array,
+) -> NDArray[np.int64]:
+    """A state for each cell of the window, drawn given all of it: filter forward, sample back."""
+    days, stocks = window.shape
+    beliefs = _beliefs(start, days, stocks)
+    for day in range(1, days):
+        _likelihoods(window[day], window[day - 1], intercept, ar, variance, beliefs[day])
+        _advance(beliefs[day - 1], transition, beliefs[day])
+    paths = np.empty((days, stocks), np.int64)
+    into_next = np.ones((start.size, stocks))
+    for day in range(days - 1, -1, -1):
+        _pick(beliefs[day], into_next, uniforms[day], paths[day])
+        for k in range(start.size):
+            for stock in range(stocks):
+                into_next[k, stock] = transition[k, paths[day, stock]]
+    return paths
+
+
+@_kernel
+def tally_paths(window: Array, paths: NDArray[np.int64], states: int) -> tuple[Array, Array]:
+    """Counts of moves (states, states), and each state's sums of z z' for z = (1, lag, today)."""
+    moves, sums = np.zeros((states, states)), np.zeros((states, 3, 3))
+    for day in range(1, len(window)):
+        lags = observed_or_zero(window[day - 1])
+        for stock in range(window.shape[1]):
+            k, lag, today = paths[day, stock], lags[stock], window[day, stock]
+            moves[paths[day - 1, stock], k] += 1.0
+            if abs(today) < _LARGEST_RESIDUAL:
+                sums[k, 0, 0] += 1.0
+                sums[k, 0, 1] += lag
+                sums[k, 0, 2] += today
+                sums[k, 1, 1] += lag * lag
+                sums[k, 1, 2] += lag * today
+                sums[k, 2, 2] += today * today
+    for row, column in ((1, 0), (2, 0), (2, 1)):
+        sums[:, row, column] = sums[:, column, row]
+    return moves, sums

@@ -1,0 +1,77 @@
+"""The pooled sample of residuals that a regime model is fitted on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.pipeline_factors.regime_model import Array, RegimeModel
+
+SMALLEST_VARIANCE = 0.01  # of a state, in units of the pool's scale squared
+_MOST_STATES = 30
+_RUN_DAYS = 125
+_FEWEST_IN_A_RUN = 10
+_FEWEST_IN_A_POOL = 100
+_NORMAL_MEDIAN_SIZE = 0.6745
+_CLIP = 4.0  # times the 99th percentile of size: 10 standard deviations of normal data
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Runs of consecutive days in random order, as (days + 1, runs), divided by `scale`."""
+
+    runs: Array
+    scale: float
+
+    def first(self, observations: int) -> Array:
+        """The fewest leading runs that hold this many observations, or else all of them."""
+        held = np.isfinite(self.runs[1:]).sum(axis=0).cumsum()
+        return np.ascontiguousarray(self.runs[:, : np.searchsorted(held, observations) + 1])
+
+    def model(self, transition: Array, intercept: Array, ar: Array, variance: Array) -> RegimeModel:
+        """The model of the residuals themselves, from parameters fitted to the scaled runs."""
+        return RegimeModel.ordered(transition, intercept * self.scale, ar, variance * self.scale**2)
+
+
+def require_states(states: int) -> None:
+    if not 1 <= states <= _MOST_STATES:
+        raise StatarbError(f"A regime model cannot have {states} states: use 1 to {_MOST_STATES}.")
+
+
+def pool_runs(residuals: ArrayLike, rng: np.random.Generator) -> Pool:
+    """Cut (days, stocks) residuals into half-year runs, counted back from the last day.
+
+    An exact zero is a stale price, not a calm day, and a state would collapse onto it: it counts
+    as missing. The wildest values are clipped, so that one bad print cannot set a state's
+    variance. Runs that are nearly empty are left out before anything is drawn, so stocks without
+    data do not change the sample.
+    """
+    values = np.asarray(residuals, dtype=np.float64)
+    if values.ndim != 2:
+        raise StatarbError(
+            f"Regimes cannot be fitted to residuals of shape {values.shape}: pass (days, stocks)."
+        )
+    runs = _cut(np.where(np.isfinite(values) & (values != 0), values, np.nan))
+    runs = runs[:, np.isfinite(runs[1:]).sum(axis=0) >= _FEWEST_IN_A_RUN]
+    sizes = np.abs(runs[1:][np.isfinite(runs[1:])])
+    if sizes.size < _FEWEST_IN_A_POOL:
+        raise StatarbError(
+            f"Regimes need at least {_FEWEST_IN_A_POOL} non-zero residuals and there are "
+            f"{sizes.size}: give more history or more stocks."
+        )
+    median, extreme = np.quantile(sizes, [0.5, 0.99])
+    scale = float(median / _NORMAL_MEDIAN_SIZE)
+    shuffled = runs[:, rng.permutation(runs.shape[1])]
+    return Pool(shuffled.clip(-_CLIP * extreme, _CLIP * extreme) / scale, scale)
+
+
+def _cut(values: Array) -> Array:
+    """Side-by-side runs, each led by the day before it; the oldest are padded with NaN."""
+    days = min(_RUN_DAYS, max(len(values), 1))
+    padding = np.full((1 + -len(values) % days, values.shape[1]), np.nan)
+    padded = np.vstack([padding, values])
+    starts = range(0, max(len(values), 1), days)
+    return np.hstack([padded[start : start + days + 1] for start in starts])
