@@ -1,1 +1,21 @@
 """Vendors' files to a zipline bundle, and the simulated market."""
+
+from zipline_statarb.bundles.bundle import Bundle, open_bundle
+from zipline_statarb.bundles.market import Bars, Market, total_returns
+from zipline_statarb.bundles.registration import register_bundles
+from zipline_statarb.bundles.simulation import simulate_market
+from zipline_statarb.bundles.vendor_files import VendorFiles, write_vendor_files
+from zipline_statarb.bundles.writer import write_bundle
+
+__all__ = [
+    "Bars",
+    "Bundle",
+    "Market",
+    "VendorFiles",
+    "open_bundle",
+    "register_bundles",
+    "simulate_market",
+    "total_returns",
+    "write_bundle",
+    "write_vendor_files",
+]

@@ -45,3 +45,37 @@ class Market:
     # Indexed by symbol. Undated, so for reports and never for decisions.
     sectors: pd.Series | None = None
     simulated: bool = False
+    # False when the volume is nominal: zipline fills nothing on a bar without any.
+    has_volume: bool = True
+    # False when prices are adjusted for later splits or dividends, so their level is not real.
+    has_as_traded_prices: bool = True
+
+
+def total_returns(bars: Bars) -> NDArray[np.float64]:
+    """Close-to-close returns with splits and dividends, as (sessions, stocks).
+
+    NaN up to and on a stock's first bar. A session without a bar earns 0, and the next bar earns
+    the whole gap, with the splits and dividends that fell inside it.
+    """
+    returns = np.empty_like(bars.close)
+    stocks = len(bars.symbols)
+    # What one share, bought at the last close, cost and has become since.
+    cost, shares, cash = np.full(stocks, np.nan), np.ones(stocks), np.zeros(stocks)
+    for day, close in enumerate(bars.close):
+        shares *= bars.split[day]
+        cash += shares * bars.dividend[day]
+        priced = ~np.isnan(close)
+        returns[day] = np.where(priced, close * shares + cash, cost) / cost - 1
+        cost[priced], shares[priced], cash[priced] = close[priced], 1.0, 0.0
+    return returns
+
+
+def last_row(present: NDArray[np.bool_]) -> NDArray[np.intp]:
+    """For each row, the latest row up to it where `present` holds, or -1."""
+    rows = np.arange(len(present)).reshape(-1, *[1] * (present.ndim - 1))
+    return np.maximum.accumulate(np.where(present, rows, -1), axis=0)
+
+
+def forward_fill(values: NDArray[np.float64]) -> NDArray[np.float64]:
+    """Replace each NaN by the latest earlier value in its column."""
+    return np.take_along_axis(values, np.maximum(last_row(~np.isnan(values)), 0), axis=0)

@@ -1,0 +1,227 @@
+"""Read a bundle: its bars, its side tables and its identity."""
+
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from zipline_statarb.bundles import calendars, identity, store
+from zipline_statarb.bundles.caps import daily_market_caps
+from zipline_statarb.bundles.market import Bars
+from zipline_statarb.bundles.writer import PRICE_FIELDS
+from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.storage import read_manifest
+
+Date = pd.Timestamp | str
+
+
+def open_bundle(name: str) -> "Bundle":
+    """The newest ingestion of the bundle `name` under ZIPLINE_ROOT."""
+    folder = store.latest_ingestion(name)
+    if folder is not None:
+        return Bundle(name, folder)
+    if known := store.bundle_names():
+        raise unknown("bundle", name, known)
+    raise StatarbError(
+        f"There is no bundle {name!r} under {store.zipline_root()}: "
+        f"make it with `statarb ingest {name} PRICES`, or set ZIPLINE_ROOT."
+    )
+
+
+class Bundle:
+    """One ingestion. A later one does not change what an open Bundle reads."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self.name = name
+        self.folder = folder
+        self.manifest = read_manifest(folder / store.MANIFEST, store.KIND, store.FORMAT_VERSION)
+        self.calendar_name: str = self.manifest["calendar"]
+        self.periods_per_year: int = self.manifest["periods_per_year"]
+        self.symbols: tuple[str, ...] = tuple(self.manifest["symbols"])
+        self.benchmark: str | None = self.manifest["benchmark"]
+        self.simulated: bool = self.manifest["simulated"]
+        self.has_opens: bool = self.manifest["has_opens"]
+        self.has_volume: bool = self.manifest["has_volume"]
+        self.has_as_traded_prices: bool = self.manifest["has_as_traded_prices"]
+
+    def __repr__(self) -> str:
+        return f"Bundle({self.name!r}, {len(self.symbols)} stocks on {self.calendar_name})"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Workers reopen the folder, since database connections cannot be sent to them."""
+        return Bundle, (self.name, self.folder)
+
+    @cached_property
+    def calendar(self) -> Any:
+        return calendars.trading_calendar(self.calendar_name)
+
+    @cached_property
+    def sessions(self) -> pd.DatetimeIndex:
+        """Every session from the first bar to the last."""
+        first, last = self.manifest["first_session"], self.manifest["last_session"]
+        return pd.DatetimeIndex(self.calendar.sessions_in_range(first, last), freq=None)
+
+    @cached_property
+    def data(self) -> Any:
+        """zipline's BundleData."""
+        from zipline.assets import ASSET_DB_VERSION, AssetFinder
+        from zipline.data.adjustments import SQLiteAdjustmentReader
+        from zipline.data.bcolz_daily_bars import BcolzDailyBarReader
+        from zipline.data.bcolz_minute_bars import BcolzMinuteBarReader
+        from zipline.data.bundles.core import BundleData
+
+        calendars.trading_calendar(self.calendar_name)
+        return BundleData(
+            AssetFinder(str(self.folder / f"assets-{ASSET_DB_VERSION}.sqlite")),
+            BcolzMinuteBarReader(str(self.folder / "minute_equities.bcolz")),
+            BcolzDailyBarReader(str(self.folder / "daily_equities.bcolz")),
+            SQLiteAdjustmentReader(str(self.folder / "adjustments.sqlite")),
+        )
+
+    @cached_property
+    def assets(self) -> tuple[Any, ...]:
+        """zipline's Equity for each sid."""
+        return tuple(self.data.asset_finder.retrieve_all(range(len(self.symbols))))
+
+    @cached_property
+    def pipeline_domain(self) -> Any:
+        calendars.trading_calendar(self.calendar_name)
+        return calendars.pipeline_domain(self.calendar_name)
+
+    def pipeline_engine(self) -> Any:
+        from zipline.pipeline import SimplePipelineEngine
+        from zipline.pipeline.loaders import EquityPricingLoader
+
+        data = self.data
+        loader = EquityPricingLoader.without_fx(
+            data.equity_daily_bar_reader, data.adjustment_reader
+        )
+        return SimplePipelineEngine(lambda _: loader, data.asset_finder, self.pipeline_domain)
+
+    def read_bars(self, start: Date | None = None, end: Date | None = None) -> Bars:
+        """The bars from `start` through `end`, exactly as zipline sees them."""
+        sessions = self.sessions[self._rows(start, end)]
+        *prices, volume = self._read([*PRICE_FIELDS, "volume"], sessions)
+        split, dividend = np.ones(volume.shape), np.zeros(volume.shape)
+        actions = pd.read_parquet(self.folder / "actions.parquet")
+        actions = actions[actions["date"].isin(sessions)]
+        cells = sessions.get_indexer(actions["date"]), actions["sid"].to_numpy()
+        split[cells], dividend[cells] = actions["split"], actions["dividend"]
+        open_, high, low, close = prices
+        return Bars(
+            sessions, self.symbols, open_, high, low, close, volume.astype(float), split, dividend
+        )
+
+    @cached_property
+    def factors(self) -> pd.DataFrame | None:
+        return self._table("factors")
+
+    @cached_property
+    def sectors(self) -> pd.Series | None:
+        table = self._table("sectors")
+        return None if table is None else table["sector"]
+
+    @cached_property
+    def membership(self) -> NDArray[np.bool_] | None:
+        """Whether each stock is a member on each session. The benchmark never is."""
+        return None if self._members is None else self._member_days[:, : len(self.symbols)].copy()
+
+    def member_coverage(self, start: Date | None = None, end: Date | None = None) -> float | None:
+        """The share of member-days that have a price, counting members with no prices at all."""
+        if self._members is None:
+            return None
+        rows = self._rows(start, end)
+        (close,) = self._read(["close"], self.sessions[rows])
+        members = self._member_days[rows]
+        priced = members[:, : len(self.symbols)] & ~np.isnan(close)
+        return float(priced.sum() / max(members.sum(), 1))
+
+    @cached_property
+    def market_caps(self) -> NDArray[np.float64] | None:
+        """The last cap known on each session, rolled forward by price. NaN if there is none."""
+        caps = self._table("caps")
+        return None if caps is None else daily_market_caps(caps, self.read_bars())
+
+    def fingerprint(self, through: Date) -> dict[str, Any]:
+        """What `require_same` needs to recognise these symbols and returns through a date."""
+        bars = self.read_bars(end=through)
+        return {
+            "bundle": self.name,
+            "calendar": self.calendar_name,
+            "through": str(bars.sessions[-1].date()),
+            **identity.fingerprint(bars),
+        }
+
+    def require_same(self, fingerprint: Mapping[str, Any]) -> None:
+        """Refuse unless the symbols and, within rounding, the returns are the fingerprint's."""
+        through = pd.Timestamp(fingerprint["through"])
+        cause: str | None
+        if fingerprint["calendar"] != self.calendar_name:
+            cause = f"its calendar is {self.calendar_name}, not {fingerprint['calendar']}"
+        elif through not in self.sessions:
+            cause = f"it runs from {self.sessions[0].date()} to {self.sessions[-1].date()}"
+        else:
+            cause = identity.difference(fingerprint, self.fingerprint(through))
+        if cause:
+            raise StatarbError(
+                f"The bundle {self.name!r} is not the one that this was made from "
+                f"({fingerprint['bundle']!r} through {through.date()}): {cause}. "
+                "Use that bundle, or train again on this one."
+            )
+
+    def content_hash(self, through: Date) -> str:
+        """An exact hash of the bars and side tables through a date, to key caches."""
+        last = pd.Timestamp(through)
+        factors, members, caps = self.factors, self._members, self._table("caps")
+        if members is not None:
+            members = members[members["start"] <= last]
+            members = members.assign(end=members["end"].where(members["end"] <= last))
+        tables = [
+            None if factors is None else factors[factors.index <= last].reset_index(),
+            members,
+            None if caps is None else caps[caps["date"] <= last],
+            None if self.sectors is None else self.sectors.reset_index(),
+        ]
+        facts = (self.calendar_name, self.benchmark, self.has_volume, self.has_as_traded_prices)
+        return identity.content_hash(self.read_bars(end=last), repr(facts), tables)
+
+    @cached_property
+    def _members(self) -> pd.DataFrame | None:
+        return self._table("members")
+
+    @cached_property
+    def _member_days(self) -> NDArray[np.bool_]:
+        """(sessions, stocks and then the members that have no prices)."""
+        assert self._members is not None
+        spells = self._members[self._members["symbol"] != self.benchmark]
+        names = pd.Index([*self.symbols, *spells["symbol"]]).unique()
+        days = np.zeros((len(self.sessions), len(names)), bool)
+        starts = self.sessions.searchsorted(spells["start"])
+        ends = self.sessions.searchsorted(spells["end"].fillna(pd.Timestamp("2200-01-01")))
+        for stock, start, end in zip(
+            names.get_indexer(spells["symbol"]), starts, ends, strict=True
+        ):
+            days[start:end, stock] = True
+        return days
+
+    def _table(self, name: str) -> pd.DataFrame | None:
+        path = self.folder / f"{name}.parquet"
+        return pd.read_parquet(path) if path.is_file() else None
+
+    def _rows(self, start: Date | None, end: Date | None) -> slice:
+        bounds = (None if date is None else pd.Timestamp(date) for date in (start, end))
+        first, stop = self.sessions.slice_locs(*bounds)
+        if first >= stop:
+            raise StatarbError(
+                f"The bundle {self.name!r} runs from {self.sessions[0].date()} to "
+                f"{self.sessions[-1].date()}: choose dates that include one of its sessions."
+            )
+        return slice(first, stop)
+
+    def _read(self, fields: Sequence[str], sessions: pd.DatetimeIndex) -> list[NDArray[Any]]:
+        reader, sids = self.data.equity_daily_bar_reader, np.arange(len(self.symbols))
+        return list(reader.load_raw_arrays(fields, sessions[0], sessions[-1], sids))

@@ -1,0 +1,51 @@
+"""Trading calendars that reach equally far back on every exchange."""
+
+from typing import Any
+
+import exchange_calendars
+import pandas as pd
+
+from zipline_statarb.errors import unknown
+
+# zipline starts these in 1990 itself. Every other calendar starts 20 years before today, so a
+# bundle on one would lose its first sessions as time passed.
+EARLIEST_DATE = pd.Timestamp("1990-01-01")
+_STARTED_BY_ZIPLINE = ("XNYS", "CMES", "us_futures")
+
+
+def calendar_name(name: str) -> str:
+    """The canonical name of a calendar: XNYS for nyse or NASDAQ."""
+    known = {known.upper(): known for known in exchange_calendars.get_calendar_names()}
+    if name.upper() not in known:
+        raise unknown("calendar", name.upper(), known.values())
+    return str(exchange_calendars.resolve_alias(known[name.upper()]))
+
+
+def trading_calendar(name: str) -> Any:
+    """The calendar object that zipline gets for `name` from now on, starting in 1990."""
+    name = calendar_name(name)
+    if name in _STARTED_BY_ZIPLINE:
+        return exchange_calendars.get_calendar(name, start=EARLIEST_DATE, side="right")
+    stock_type: Any = type(exchange_calendars.get_calendar(name, side="right"))
+    start = max(EARLIEST_DATE, stock_type.bound_min() or EARLIEST_DATE)
+    if stock_type.default_start() != start:
+        members = {"default_start": classmethod(lambda _: start)}
+        longer = type(stock_type.__name__, (stock_type,), members)
+        exchange_calendars.register_calendar_type(name, longer, force=True)
+    return exchange_calendars.get_calendar(name, side="right")
+
+
+def periods_per_year(calendar: Any) -> int:
+    """Mean sessions a year over a fixed decade, so that new data never changes it."""
+    years = calendar.sessions.year
+    first = max(2010, years[0] + 1)
+    last = max(2019, first + 2)
+    return round(int(((years >= first) & (years <= last)).sum()) / (last - first + 1))
+
+
+def pipeline_domain(name: str) -> Any:
+    """zipline's domain for the calendar, or one with its code for an unknown country."""
+    from zipline.pipeline.domain import BUILT_IN_DOMAINS, EquityCalendarDomain
+
+    built_in = {domain.calendar_name: domain for domain in BUILT_IN_DOMAINS}
+    return built_in.get(name) or EquityCalendarDomain("??", name)
