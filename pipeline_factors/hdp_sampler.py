@@ -107,7 +107,7 @@ class Tally:
         return self._prior_rows() + self._counts()
 
     def _regressions(self) -> tuple[Array, Array, Array, Array]:
-        """Coefficients, their covariance per unit of variance, and the variance's shape and rate."""
+        """Coefficients, their covariance per unit of variance, and the variance's shape, rate."""
         sums = self.sums + np.eye(3)
         covariance = np.linalg.inv(sums[:, :2, :2])
         coefficients = np.einsum("kab,kb->ka", covariance, sums[:, :2, 2])
