@@ -4,6 +4,7 @@ from zipline_statarb.bundles.bundle import Bundle, open_bundle
 from zipline_statarb.bundles.market import Bars, Market, total_returns
 from zipline_statarb.bundles.registration import register_bundles
 from zipline_statarb.bundles.simulation import simulate_market
+from zipline_statarb.bundles.tables import normalise_symbol, parse_dates, parse_numbers, read_table
 from zipline_statarb.bundles.vendor_files import VendorFiles, write_vendor_files
 from zipline_statarb.bundles.writer import write_bundle
 
@@ -12,7 +13,11 @@ __all__ = [
     "Bundle",
     "Market",
     "VendorFiles",
+    "normalise_symbol",
     "open_bundle",
+    "parse_dates",
+    "parse_numbers",
+    "read_table",
     "register_bundles",
     "simulate_market",
     "total_returns",

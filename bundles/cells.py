@@ -1,0 +1,107 @@
+"""Numbers as people and spreadsheets spell them."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from zipline_statarb.errors import StatarbError
+
+# Vendors' and spreadsheets' markers for no value, CRSP's single letters among them.
+MISSING = (
+    r"(?i)^(|[-–—−.?*\x{fffd}]+|[a-z]|n\.?[ad]\.?|n/[ad]|na[nt]|-nan|<na>|null|none|nil|missing|"
+    r"\\n|\.[a-z]|#.*|err:\d+|[-+]?inf(inity)?)$"
+)
+_CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩\x{fffd}]|\b(USD|EUR|GBP|GBX|CHF|JPY|CAD|AUD|SEK|PLN|kr|zł)\b"
+_IGNORED = rf"""{_CURRENCY}|[\s\x{{a0}}\x{{202f}}\x{{2009}}'’"=_]"""
+_SUFFIXES = {"%": 0.01, "K": 1e3, "k": 1e3, "M": 1e6, "m": 1e6, "B": 1e9, "b": 1e9, "T": 1e12}
+
+
+@dataclass(frozen=True)
+class Notation:
+    """Where cells come from and how they are spelt. None means that the table does not show."""
+
+    source: str
+    decimal: str | None = "."
+    day_first: bool | None = None
+    timezone: str = "UTC"
+
+
+def is_text(cells: pa.Array) -> bool:
+    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def trimmed(cells: pa.Array) -> pa.Array:
+    """Cells as text without the spaces and quotes around them, and '' for none."""
+    text = pc.fill_null(pc.cast(cells, pa.string()), "")
+    return pc.utf8_trim(text, " \t\r\n\"'=\u00a0\u200b\ufeff")
+
+
+def numbers(cells: pa.Array, column: str, notation: Notation) -> NDArray[np.float64]:
+    """The cells as floats, with NaN for a missing value."""
+    if notation.decimal == "." or not is_text(cells):
+        try:
+            values = pc.cast(cells, pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            return np.where(np.isfinite(values), values, np.nan)
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            pass
+    original = trimmed(cells)
+    text = pc.replace_substring_regex(original, _IGNORED, "")
+    text = pc.if_else(pc.match_substring_regex(text, MISSING), None, text)
+    text = pc.replace_substring_regex(text, r"^[−–](.*)$|^\((.*)\)$|^(.*)-$", r"-\1\2\3")
+    scale = np.ones(len(text))
+    if _any(text, r"[%a-zA-Z]$"):
+        for suffix, factor in _SUFFIXES.items():
+            scale[pc.fill_null(pc.ends_with(text, suffix), False).to_numpy(False)] = factor
+        text = pc.replace_substring_regex(text, f"[{''.join(_SUFFIXES)}]$", "")
+    decimal = decimal_mark(text) or notation.decimal
+    if decimal is None and _any(text, "[.,]"):
+        raise StatarbError(
+            f"{notation.source}: {_first(original, pc.match_substring_regex(text, '[.,]'))!r} in "
+            f"column {column} could have thousands or decimals. Save it without thousands "
+            "separators, as comma-separated CSV."
+        )
+    point, group = (",", ".") if decimal == "," else (".", ",")
+    whole = rf"(\d+|\d{{1,3}}([{group}]\d{{2,3}})*[{group}]\d{{3}})"
+    valid = rf"^[-+]?({whole}([{point}]\d*)?|[{point}]\d+)([eE][-+]?\d+)?$"
+    wrong = pc.invert(pc.match_substring_regex(text, valid))
+    if pc.any(wrong).as_py():
+        raise StatarbError(
+            f"{notation.source}: {_first(original, wrong)[:40]!r} in column {column} is not a "
+            "number. Correct it, or leave the cell empty."
+        )
+    plain = pc.replace_substring(pc.replace_substring(text, group, ""), point, ".")
+    values = pc.cast(plain, pa.float64()).to_numpy(zero_copy_only=False) * scale
+    return np.where(np.isfinite(values), values, np.nan)
+
+
+def decimal_mark(text: pa.Array) -> str | None:
+    """'.' or ',' if most of the cells that can be read only one way say so."""
+    votes = {mark: _count(text, _only_decimal(mark)) for mark in ".,"}
+    return None if votes["."] == votes[","] else max(votes, key=votes.__getitem__)
+
+
+def _only_decimal(mark: str) -> str:
+    point, group = re.escape(mark), re.escape("," if mark == "." else ".")
+    forms = (
+        rf"\d*{point}(\d{{1,2}}|\d{{4,}})",
+        rf"(0?|\d{{4,}}){point}\d+",
+        rf"\d{{1,3}}({group}\d{{3}})+{point}\d+",
+        rf"\d{{1,3}}({group}\d{{3}}){{2,}}",
+    )
+    return rf"^[^\d.,]{{0,4}}({'|'.join(forms)})([eE][-+]?\d+)?[^\d.,]{{0,4}}$"
+
+
+def _count(text: pa.Array, pattern: str) -> int:
+    return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
+
+
+def _any(text: pa.Array, pattern: str) -> bool:
+    return _count(text, pattern) > 0
+
+
+def _first(text: pa.Array, where: pa.Array) -> str:
+    return str(text.filter(where)[0].as_py())

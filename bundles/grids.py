@@ -1,0 +1,242 @@
+"""A table's header and cells, whatever its delimiter and whatever surrounds it."""
+
+import csv
+import io
+import itertools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
+import pyarrow.parquet
+
+from zipline_statarb.bundles.cells import decimal_mark
+from zipline_statarb.bundles.dates import looks_like_date
+from zipline_statarb.bundles.files import MAX_UNPACKED_BYTES, Source
+from zipline_statarb.errors import StatarbError
+
+_DELIMITERS = ",;\t|"
+_SPACES = " "
+_LINES_ABOVE_HEADER = 100
+_CELLS_PER_BATCH = 2_000_000
+_LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|$)")
+_SUMMARY = re.compile(r"(?i:(grand )?totals?|sum|average):?(?<!TOTAL)(?<!SUM)|TOTAL:?|#.*")
+
+
+class EmptyTableError(StatarbError):
+    """A file with no rows."""
+
+
+@dataclass(frozen=True)
+class Grid:
+    """A block of rows. `above` is the line over the header, where yfinance may put tickers."""
+
+    source: str
+    names: tuple[str, ...]
+    columns: tuple[pa.Array, ...]
+    decimal: str | None = "."
+    above: tuple[str, ...] = ()
+    cut_short: bool = False
+
+
+@dataclass(frozen=True)
+class _Header:
+    cells: tuple[str, ...]
+    delimiter: str
+    above: tuple[str, ...]
+    body_start: int
+
+
+def name_key(name: object) -> str:
+    """A column's name without case, spaces, punctuation or accented letters."""
+    return re.sub(r"[\W_\u00c0-\u024f]", "", str(name).casefold())
+
+
+def match_columns(names: Sequence[str], aliases: Mapping[str, Iterable[str]]) -> dict[str, int]:
+    """The position of each column that is present. An earlier alias wins over a later one."""
+    keys = [name_key(name) for name in names]
+    found: dict[str, int] = {}
+    for column, spellings in aliases.items():
+        for key in spellings:
+            if key in keys and keys.index(key) not in found.values():
+                found[column] = keys.index(key)
+                break
+    return found
+
+
+def read_grids(
+    source: Source, known: frozenset[str], limit: int = MAX_UNPACKED_BYTES
+) -> Iterator[Grid]:
+    """The table in blocks of rows. Its header is the line with the most names in `known`."""
+    if source.is_parquet:
+        yield from _parquet_grids(source, limit)
+        return
+    blocks = source.text_blocks(limit)
+    text = next(blocks)
+    if "\0" in text[:4096]:
+        raise StatarbError(f"{source.label} is not text in UTF-8: save it as 'CSV UTF-8'.")
+    header = _find_header(text, known, source.label)
+    for block in itertools.chain([text[header.body_start :]], blocks):
+        yield _grid(block, header, source.label)
+
+
+def frame_grid(frame: pd.DataFrame, source: str) -> Grid:
+    """A DataFrame as a grid, with an index that holds dates or symbols among its columns."""
+    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
+        levels = [frame.index.get_level_values(n) for n in range(frame.index.nlevels)]
+    else:
+        levels = []
+    labels = [(str(level.name or _guess_name(level)),) * 2 for level in levels]
+    two_rows = frame.columns.nlevels == 2
+    labels += [tuple(map(str, label)) if two_rows else ("", str(label)) for label in frame.columns]
+    values = [*levels, *(column for _, column in frame.items())]
+    above, names = zip(*labels, strict=True) if labels else ((), ())
+    return Grid(source, names, tuple(map(_arrow, values)), above=above if two_rows else ())
+
+
+def _guess_name(level: pd.Index) -> str:
+    return "date" if len(level) and looks_like_date(str(level[0])) else "symbol"
+
+
+def _arrow(values: pd.Series | pd.Index) -> pa.Array:
+    if values.dtype.kind not in "fiuM":
+        values = values.astype("string")
+    array = pa.array(values)
+    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
+
+
+def _parquet_grids(source: Source, limit: int) -> Iterator[Grid]:
+    try:
+        with source.open() as stream:
+            file = pyarrow.parquet.ParquetFile(stream)
+            width = max(1, file.metadata.num_columns)
+            if file.metadata.num_rows * width * 8 > limit:
+                raise StatarbError(
+                    f"{source.label} unpacks to over {limit // 2**20:,} MB, the limit: divide it."
+                )
+            for batch in file.iter_batches(max(1, _CELLS_PER_BATCH // width)):
+                table = pa.Table.from_batches([batch], file.schema_arrow)
+                yield frame_grid(table.to_pandas(date_as_object=False), source.label)
+    except pa.ArrowException as error:
+        raise StatarbError(f"{source.label} is not a whole Parquet file: get it again.") from error
+
+
+def _find_header(text: str, known: frozenset[str], source: str) -> _Header:
+    found = (line for line in _LINE.finditer(text) if line[1].strip(f'{_DELIMITERS} "'))
+    lines = list(itertools.islice(found, _LINES_ABOVE_HEADER))
+    if not lines:
+        raise EmptyTableError(f"{source} is empty: check that it was saved or downloaded whole.")
+    best, best_score = _Header((), ",", (), 0), (False, 0, False, 0)
+    for row, line in enumerate(lines):
+        following = lines[row + 1][1] if row + 1 < len(lines) else ""
+        for delimiter in [mark for mark in _DELIMITERS if mark in line[1]] or [",", _SPACES]:
+            cells, below = _split(line[1], delimiter), _split(following, delimiter)
+            hits = len(known.intersection(map(name_key, filter(None, cells))))
+            over_dates = any(map(looks_like_date, below[:2])) and len(below) >= len(cells)
+            if delimiter == _SPACES and not (over_dates and len(cells) <= len(below) > 1):
+                continue
+            is_data = any(map(looks_like_date, cells[:1]))
+            score = (not is_data and (hits > 0 or over_dates), hits, over_dates, len(cells))
+            if score[0] and score > best_score:
+                above = _split(lines[row - 1][1], delimiter) if row else ()
+                # Tables from R and French's older ones give their dates no heading.
+                unnamed = ("",) if over_dates and len(below) == len(cells) + 1 and below[-1] else ()
+                best, best_score = _Header(unnamed + cells, delimiter, above, line.end()), score
+            elif is_data and best.cells and len(cells) > 1 and best_score[2]:
+                return best
+    return best
+
+
+def _split(line: str, delimiter: str) -> tuple[str, ...]:
+    if delimiter == _SPACES:
+        return tuple(line.split())
+    try:
+        cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    except csv.Error:
+        return ()
+    return tuple(cell.strip() for cell in cells)
+
+
+def _grid(text: str, header: _Header, source: str) -> Grid:
+    names, cut_short = header.cells or ("",), False
+    try:
+        columns = _regular_columns(text, header.delimiter, len(names))
+    except pa.ArrowInvalid:
+        columns, cut_short = _ragged_columns(text, header, source)
+    columns = _without_notes(columns, names)
+    decimal: str | None = "."
+    if header.delimiter not in (",", _SPACES) or '"' in text:
+        sample = pa.concat_arrays([column[:2000] for column in columns])
+        decimal = decimal_mark(sample) or ("." if header.delimiter == "," else None)
+    return Grid(source, names, tuple(columns), decimal, header.above, cut_short)
+
+
+def _regular_columns(text: str, delimiter: str, width: int) -> list[pa.Array]:
+    if delimiter == _SPACES:
+        raise pa.ArrowInvalid("runs of spaces are one delimiter")
+    names, data = [str(column) for column in range(width)], text.encode()
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(data),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(data) + 1),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, newlines_in_values=True),
+        pyarrow.csv.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()),
+            null_values=[""],
+            strings_can_be_null=True,
+            check_utf8=False,
+        ),
+    )
+    return [column.combine_chunks() for column in table.columns]
+
+
+def _ragged_columns(text: str, header: _Header, source: str) -> tuple[list[pa.Array], bool]:
+    """Rows of unequal length, and whether the last one stops in mid-line."""
+    width, lines = len(header.cells) or 1, io.StringIO(text, newline=None)
+    try:
+        if header.delimiter == _SPACES:
+            rows = [line.split() for line in lines]
+        else:
+            rows = list(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True))
+    except csv.Error as error:
+        raise StatarbError(
+            f"{source} has a quotation mark that is never closed: close it."
+        ) from error
+    rows = [row for row in rows if any(cell.strip() for cell in row)]
+    while rows and width > 1 and _is_prose(rows[-1]):
+        rows.pop()
+    for row in rows if header.cells else ():
+        if any(cell.strip() for cell in row[width:]) and not _is_prose(row):
+            raise StatarbError(
+                f"{source}: the row {header.delimiter.join(row)[:60]!r} has more cells than the "
+                f"header's {width}. Quote cells that hold {header.delimiter!r}."
+            )
+    cut_short = bool(rows) and len(rows[-1]) < width and not text.endswith(("\n", "\r"))
+    cells = itertools.zip_longest(*(row[:width] for row in rows), [None] * width)
+    return [pa.array(column[:-1], pa.string()) for column in cells], cut_short
+
+
+def _is_prose(cells: Sequence[str | None]) -> bool:
+    """A note or a total: it opens with words, and is not a row of data that starts with a name."""
+    first, rest = (cells[0] or "").strip(), [cell.strip() for cell in cells[1:] if cell]
+    words = bool(re.search(r"[^\W\d]{2}.* .*\w{2}|:( |$)", first)) and not looks_like_date(first)
+    return bool(_SUMMARY.fullmatch(first)) or (words and all(" " in c or not c for c in rest))
+
+
+def _without_notes(columns: list[pa.Array], names: tuple[str, ...]) -> list[pa.Array]:
+    """Drop comments, repeats of the header, and the notes and totals under the last row."""
+    end = len(columns[0])
+    while end and len(columns) > 1:
+        cells = [column[end - 1].as_py() for column in columns[:12]]
+        if not (_is_prose(cells) or not any(column[end - 1].is_valid for column in columns)):
+            break
+        end -= 1
+    columns = [column[:end] for column in columns]
+    named = next((column for column, name in enumerate(names) if name), 0)
+    extra = pc.or_kleene(pc.equal(columns[named], names[named]), pc.starts_with(columns[0], "# "))
+    if pc.any(extra).as_py():
+        keep = pc.invert(pc.fill_null(extra, False))
+        return [column.filter(keep) for column in columns]
+    return columns
