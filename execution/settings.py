@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from types import MappingProxyType
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, field_validator
 
+from zipline_statarb.portfolio.costs import Commission, Slippage
 from zipline_statarb.settings import Settings
 
 
@@ -40,6 +41,34 @@ class ExecutionSettings(Settings):
     interest_rate: float | None = Field(None, ge=0, le=1)
     cash_spread: float = Field(0.005, ge=0, le=1)
     margin_spread: float = Field(0.015, ge=0, le=1)
+
+    @field_validator(
+        "leverage",
+        "target_volatility",
+        "max_position",
+        "max_participation",
+        "hold_back_bps",
+        "exclude",
+        "borrow_file",
+        "interest_rate",
+        mode="before",
+    )
+    @classmethod
+    def _none_unsets(cls, value: Any) -> Any:
+        """Neither a command line nor TOML has a null."""
+        return None if isinstance(value, str) and value.strip().lower() == "none" else value
+
+    @field_validator("commission")
+    @classmethod
+    def _known_commission(cls, spec: str) -> str:
+        Commission.parse(spec)
+        return spec
+
+    @field_validator("slippage")
+    @classmethod
+    def _known_slippage(cls, spec: str) -> str:
+        Slippage.parse(spec)
+        return spec
 
 
 # Overrides that turn off every cost, cap and hold-back.

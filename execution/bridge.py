@@ -1,0 +1,79 @@
+"""Each day's P&L, from the model's book to the account's, for every stock.
+
+Five books are carried side by side: the model's, then after limits, after rounding, as ordered
+and as filled. A line of the bridge is what one book earned less the one before, so nothing is
+estimated and nothing is left over.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.execution.blotter import Fills
+from zipline_statarb.execution.folder import STOCK_LINES
+from zipline_statarb.execution.sizing import Plan
+from zipline_statarb.execution.tape import Day
+
+_MODEL, _TIMING, _LIMITS, _ROUNDING, _HELD_BACK, _UNFILLED = range(6)
+_COSTS = slice(STOCK_LINES.index("commission"), STOCK_LINES.index("slippage") + 1)
+_BORROW = STOCK_LINES.index("borrow")
+
+
+class ShadowBooks:
+    """Follows a run. `lines` is the session's (STOCK_LINES, stocks), `long_lines` its long side."""
+
+    def __init__(self, stocks: int) -> None:
+        # The rows of `_books` follow the first six lines. The first is the newest decision, held
+        # from its own close; the others change when a decision's orders trade.
+        self._books = np.zeros((_UNFILLED + 1, stocks))
+        self._planned = np.zeros((_UNFILLED - _TIMING, stocks))
+        self._price = np.zeros(stocks)
+        self.lines = np.zeros((len(STOCK_LINES), stocks))
+        self.long_lines = np.zeros(len(STOCK_LINES))
+
+    def start(self, day: Day, shares: Floats, split_cash: Floats, borrow: Floats) -> None:
+        """Open a session whose splits and dividends zipline has booked, leaving `shares`."""
+        self.lines = np.zeros_like(self.lines)
+        self.long_lines = np.zeros_like(self.long_lines)
+        self.lines[_BORROW] = -borrow
+        self._books *= day.split
+        self._planned *= day.split
+        # Going ex-dividend is no loss: the price falls by the cash received.
+        self._price = day.previous_mark - day.dividend
+        # Zipline settles a split's fraction of a share at its cost, not at the market.
+        fraction = self._books[_UNFILLED] - shares
+        settled = split_cash - fraction * self._price
+        self.lines[_ROUNDING] += settled
+        self.long_lines[_ROUNDING] += settled[self._books[_UNFILLED] > 0].sum()
+        self._books[_UNFILLED] = shares
+
+    def move_to(self, price: Floats) -> None:
+        """Let every book earn the move to `price`."""
+        move = price - self._price
+        self._price = price
+        self.lines[: _UNFILLED + 1] += np.diff(self._books, axis=0, prepend=0.0) * move
+        self.long_lines[: _UNFILLED + 1] += np.diff(np.maximum(self._books, 0) @ move, prepend=0.0)
+
+    def decide(self, plan: Plan) -> None:
+        self._books[_MODEL] = plan.ideal
+        self._planned = np.stack(
+            [plan.ideal, plan.limited, plan.target, plan.position + plan.order]
+        )
+
+    def trade(self, fills: Fills, shares: Floats) -> None:
+        """Switch to the last decision's books. `shares` is the position after `fills`."""
+        self._books[_TIMING:_UNFILLED] = self._planned
+        self._books[_UNFILLED] = shares
+        costs = np.stack(
+            [fills.commission - fills.minimum, fills.minimum, fills.fees, fills.slippage]
+        )
+        # An order that changes sides is split by the shares on each.
+        long_shares = np.maximum(shares, 0) - np.maximum(shares - fills.filled, 0)
+        long_part = long_shares / np.where(fills.filled != 0, fills.filled, 1.0)
+        self.lines[_COSTS] -= costs
+        self.long_lines[_COSTS] -= costs @ long_part
+
+    def end(self, shares: Floats) -> None:
+        """Close the session, in which zipline may have sold delisted stocks at their mark."""
+        self._books[_UNFILLED] = shares

@@ -1,0 +1,24 @@
+"""Errors that `zipline run` prints as one sentence."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import click
+
+from zipline_statarb.errors import StatarbError
+
+
+class Refusal(click.ClickException, StatarbError):
+    """Zipline's command shows a traceback for any exception but click's."""
+
+
+@contextmanager
+def one_sentence() -> Iterator[None]:
+    """Wrap a hook that zipline calls. Callers in Python still catch StatarbError."""
+    try:
+        yield
+    except StatarbError as error:
+        raise Refusal(str(error)) from None
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        raise Refusal(f"{where}{error.strerror or error}.") from None

@@ -1,0 +1,80 @@
+"""A bundle's bars, read in blocks and handed out one session at a time."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.bundles import Bundle
+
+BLOCK_SESSIONS = 504
+RISK_WINDOW = 126
+IMPACT_WINDOW = 30
+
+
+@dataclass(frozen=True)
+class Day:
+    """One session as traded. Each array is by sid, and prices are NaN where there is no bar."""
+
+    date: pd.Timestamp
+    open: Floats
+    close: Floats
+    volume: Floats
+    split: Floats
+    dividend: Floats
+    # The last known price, and the previous session's in today's shares. Zero before the first.
+    mark: Floats
+    previous_mark: Floats
+    # (RISK_WINDOW + 1, stocks) total returns, ending with today's. NaN before a stock's first.
+    returns: Floats
+
+    def volatility(self) -> Floats:
+        """Daily volatility as it was known before this session."""
+        return daily_volatility(self.returns[-IMPACT_WINDOW - 1 : -1])
+
+
+def daily_volatility(returns: Floats) -> Floats:
+    """Each column's standard deviation. A stock with under two returns takes the median."""
+    known = np.isfinite(returns)
+    count = known.sum(axis=0)
+    mean = np.where(known, returns, 0.0).sum(axis=0) / np.maximum(count, 1)
+    squares = (np.where(known, returns - mean, 0.0) ** 2).sum(axis=0)
+    volatility = np.sqrt(squares / np.maximum(count - 1, 1))
+    if (count < 2).any() and (count >= 2).any():
+        volatility[count < 2] = np.median(volatility[count >= 2])
+    return volatility
+
+
+def read_days(bundle: Bundle, first: pd.Timestamp, last: pd.Timestamp) -> Iterator[Day]:
+    """Yield the sessions from `first` to `last`. A day holds nothing from after its close."""
+    sessions = bundle.sessions
+    begin = max(int(sessions.searchsorted(first)) - RISK_WINDOW - 1, 0)
+    stop = int(sessions.searchsorted(last, side="right"))
+    mark = np.zeros(len(bundle.symbols))
+    history = np.full((RISK_WINDOW, len(mark)), np.nan)
+    for at in range(begin, stop, BLOCK_SESSIONS):
+        bars = bundle.read_bars(sessions[at], sessions[min(at + BLOCK_SESSIONS, stop) - 1])
+        history = np.vstack([history[-RISK_WINDOW:], np.full(bars.close.shape, np.nan)])
+        for row, date in enumerate(bars.sessions):
+            close, split, dividend = bars.close[row], bars.split[row], bars.dividend[row]
+            previous = mark / split
+            mark = np.where(np.isnan(close), np.maximum(previous - dividend, 0.0), close)
+            gain = mark + dividend - previous
+            np.divide(gain, previous, out=history[RISK_WINDOW + row], where=previous > 0)
+            if date >= first:
+                returns = history[row : RISK_WINDOW + row + 1]
+                yield Day(
+                    date,
+                    bars.open[row],
+                    close,
+                    bars.volume[row],
+                    split,
+                    dividend,
+                    mark,
+                    previous,
+                    returns,
+                )

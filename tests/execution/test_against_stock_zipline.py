@@ -1,0 +1,143 @@
+"""On the same orders, the fast path and stock zipline agree to the cent."""
+
+import pickle
+import pickletools
+
+import numpy as np
+import pandas as pd
+import pytest
+from desks import bundle_of, eventful_bars, replay, trade, wandering_weights
+from hypothesis import Phase, given, settings
+from hypothesis import strategies as st
+from zipline.finance.commission import PerDollar, PerShare, PerTrade
+from zipline.finance.slippage import FixedBasisPointsSlippage
+
+from zipline_statarb.execution import BrokerCommission, MarketImpact
+from zipline_statarb.execution.folder import LINES
+from zipline_statarb.portfolio.costs import SaleFees
+
+STOCK_COMMISSIONS = {
+    "per-share:0.004,min=1": PerShare(0.004, 1),
+    "bps:5": PerDollar(0.0005),
+    "per-trade:1.5": PerTrade(1.5),
+}
+MONEY = ["portfolio_value", "ending_cash", "pnl", "long_value", "short_value", "capital_used"]
+
+
+def flat(perf, column, fields):
+    rows = [
+        (date, row["sid"].symbol, *(row[field] for field in fields))
+        for date, day in perf[column].items()
+        for row in day
+    ]
+    return pd.DataFrame(rows, columns=["date", "symbol", *fields]).sort_values(
+        ["date", "symbol"], ignore_index=True
+    )
+
+
+def assert_same_account(ours, stock):
+    # Stock zipline needs a session to place the first orders in.
+    stock = stock.iloc[1:]
+    np.testing.assert_allclose(ours[MONEY], stock[MONEY], rtol=0, atol=0.005)
+    for column, fields in [
+        ("transactions", ["amount", "price"]),
+        ("positions", ["amount", "cost_basis", "last_sale_price"]),
+    ]:
+        pd.testing.assert_frame_equal(
+            flat(ours, column, fields), flat(stock, column, fields), check_dtype=False, rtol=1e-9
+        )
+
+
+@settings(max_examples=12, deadline=None, derandomize=True, database=None, phases=[Phase.generate])
+@given(
+    seed=st.integers(0, 10_000),
+    commission=st.sampled_from(sorted(STOCK_COMMISSIONS)),
+    capital=st.sampled_from([2e4, 1e6, 3e7]),
+    participation=st.sampled_from([0.025, 0.1]),
+)
+def test_any_market_gives_the_same_account(
+    tmp_path_factory, seed, commission, capital, participation
+):
+    bundle = bundle_of(eventful_bars(seed))
+    run = trade(
+        bundle,
+        wandering_weights(bundle, seed),
+        tmp_path_factory.mktemp("run"),
+        capital=capital,
+        commission=commission,
+        slippage="bps:3",
+        max_participation=participation,
+    )
+    slippage = FixedBasisPointsSlippage(3, participation)
+    stock = replay(bundle, run.table("targets"), capital, STOCK_COMMISSIONS[commission], slippage)
+    assert_same_account(run.perf, stock)
+    daily = run.table("daily")
+    np.testing.assert_allclose(daily[list(LINES)].sum(axis=1), daily["pnl"], rtol=0, atol=0.005)
+
+
+@pytest.fixture(scope="module")
+def eventful():
+    return bundle_of(eventful_bars(5, stocks=12, days=45))
+
+
+def test_our_models_charge_the_same_in_anybodys_algorithm(eventful, tmp_path):
+    fees = {"sec_fee": 2e-5, "finra_fee": 2e-4, "finra_fee_cap": 5}
+    run = trade(
+        eventful,
+        wandering_weights(eventful),
+        tmp_path,
+        "next_open",
+        capital=5e7,
+        commission="ibkr-tiered",
+        slippage="bps:2",
+        max_participation=0.1,
+        **fees,
+    )
+    assert set(run.table("orders")["status"]) == {
+        "filled",
+        "partial",
+        "unfilled",
+        "halted",
+        "delisted",
+    }
+    assert run.table("orders")["filled"].abs().sum() > 1e6
+    commission = BrokerCommission("ibkr-tiered", SaleFees(*fees.values()))
+    stock = replay(
+        eventful, run.table("targets"), 5e7, commission, MarketImpact("bps:2", 0.1, "open")
+    )
+    assert_same_account(run.perf, stock)
+
+
+def test_square_root_impact_is_the_same_in_anybodys_algorithm(tmp_path):
+    bars = eventful_bars(2, stocks=5, days=50)
+    # Zipline's history rounds the prices that it adjusts.
+    for prices in (bars.open, bars.high, bars.low, bars.close):
+        prices *= bars.split.cumprod(axis=0)
+    bars.dividend[:], bars.split[:] = 0, 1
+    bundle = bundle_of(bars)
+    weights = wandering_weights(bundle) * [0, 0, 1, 1, 1]
+    run = trade(bundle, weights, tmp_path, start=bundle.sessions[36], slippage="bps:1,sqrt:0.7")
+    slippage = MarketImpact("bps:1,sqrt:0.7")
+    assert_same_account(run.perf, replay(bundle, run.table("targets"), 1e6, PerDollar(0), slippage))
+    assert run.table("orders")["slippage"].sum() > 1e-3 * 1e6
+
+
+def test_perf_loads_as_ziplines_own_frame(eventful, tmp_path):
+    run = trade(eventful, wandering_weights(eventful), tmp_path, commission="bps:5")
+    stock = replay(eventful, run.table("targets"), 1e6, PerDollar(5e-4), MarketImpact("none"))
+    saved = (tmp_path / "perf.pkl").read_bytes()
+    perf = pickle.loads(saved)
+
+    assert not any("statarb" in str(argument) for _, argument, _ in pickletools.genops(saved))
+    assert set(perf.columns) == set(stock.columns)
+    for column in ("positions", "transactions", "orders"):
+        ours, theirs = perf[column].iloc[3], stock[column].iloc[4]
+        assert type(ours) is list
+        assert type(ours[0]) is dict
+        assert ours == run.perf[column].iloc[3]
+        assert ours[0].keys() == theirs[0].keys()
+    filled = flat(perf, "orders", ["amount", "filled", "commission", "status"]).query("filled != 0")
+    theirs = flat(stock, "orders", ["amount", "filled", "commission", "status"]).query(
+        "filled != 0"
+    )
+    np.testing.assert_allclose(filled.iloc[:, 2:].astype(float), theirs.iloc[:, 2:].astype(float))
