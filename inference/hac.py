@@ -38,14 +38,17 @@ def hac_standard_error(sides: Array, prewhiten: bool) -> float:
     if prewhiten:
         moments, gradient = _prewhitened(moments, gradient)
     total = _kernel_sum(moments @ gradient, _andrews_bandwidth(moments))
-    return float(np.sqrt(max(total, 0.0) / (len(moments) - gradient.size) / sides.shape[1]))
+    days = len(moments)
+    freedom = days - gradient.size - prewhiten  # the lag costs one more
+    return float(np.sqrt(max(total, 0.0) / freedom / days))
 
 
 def _prewhitened(moments: Array, gradient: Array) -> tuple[Array, Array]:
     """The residuals of a VAR(1), and the gradient that puts its persistence back."""
     left, sizes, right = np.linalg.svd(np.linalg.lstsq(moments[:-1], moments[1:])[0])
     slopes = left * np.minimum(sizes, _MOST_PERSISTENCE) @ right
-    residuals = moments[1:] - moments[:-1] @ slopes
+    # The first day has no lag but stays in: dropped, a windfall on it would come with no error.
+    residuals = np.vstack([moments[:1], moments[1:] - moments[:-1] @ slopes])
     return residuals - residuals.mean(axis=0), np.linalg.solve(
         np.eye(len(slopes)) - slopes, gradient
     )
@@ -58,7 +61,7 @@ def _andrews_bandwidth(moments: Array) -> float:
     rho = rho.clip(-_MOST_PERSISTENCE, _MOST_PERSISTENCE)
     weight = ((lead - rho * lag) ** 2).mean(axis=0) ** 2 / (1 - rho) ** 4
     curvature = ratio(weight @ (4 * rho**2 / (1 - rho) ** 4), weight.sum())
-    return float(min(_ANDREWS_CONSTANT * (curvature * len(moments)) ** 0.2, len(moments) - 1))
+    return min(_ANDREWS_CONSTANT * float(curvature * len(moments)) ** 0.2, len(moments) - 1)
 
 
 def _kernel_sum(series: Array, bandwidth: float) -> float:

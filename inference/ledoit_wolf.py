@@ -3,10 +3,9 @@
 import math
 from dataclasses import dataclass
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from zipline_statarb.inference.bootstrap import BLOCK, DRAWS, tail_probability
+from zipline_statarb.inference.bootstrap import BLOCK, DRAWS
 from zipline_statarb.inference.hac import hac_standard_error
 from zipline_statarb.inference.series import TRADING_DAYS, annualiser, as_series, with_benchmarks
 from zipline_statarb.inference.studentised import studentise
@@ -40,14 +39,13 @@ def sharpe_differences(
 
     `benchmarks` is one series for all arms, a column for each, or None to test against zero.
     An arm that equals its benchmark, at any leverage, has a difference of 0 and p-values of 1.
+    One that departs from it on only a day or two is never significant by the bootstrap.
     An arm's result does not depend on which other arms are passed.
     """
     scale = annualiser(periods_per_year)
     pairs = with_benchmarks(returns, benchmarks)
     test = studentise(pairs, block, draws, seed)
-    null, statistic = test.null_statistics, test.statistic
-    one_sided = tail_probability((null >= statistic).sum(axis=0), draws)
-    two_sided = tail_probability((np.abs(null) >= np.abs(statistic)).sum(axis=0), draws)
+    one_sided, two_sided = test.p_values(two_sided=False), test.p_values(two_sided=True)
 
     def result(arm: int) -> SharpeDifference:
         if not test.testable[arm]:

@@ -16,7 +16,7 @@ from zipline_statarb.errors import StatarbError
 from zipline_statarb.inference.bootstrap import BLOCK, DRAWS, require_resampling, tail_probability
 from zipline_statarb.inference.ledoit_wolf import normal_tail
 from zipline_statarb.inference.series import TRADING_DAYS, Array, annualiser, with_benchmarks
-from zipline_statarb.inference.studentised import advantages, are_distinct, studentise
+from zipline_statarb.inference.studentised import Studentised, advantages, are_distinct, studentise
 
 _ARCH_DRAWS = 999  # arch resamples in a Python loop
 
@@ -59,23 +59,22 @@ def step_m(
         raise StatarbError(f"extra_trials is {extra_trials}: give a count of 0 or more.")
     scale = annualiser(periods_per_year)
     test = studentise(with_benchmarks(returns, benchmarks), block, draws, seed)
+    adjusted = np.maximum(_step_down(test, extra_trials), test.p_floor)
+    alone = test.p_values(two_sided=False)
+    return StepM(scale * test.difference, scale * test.standard_error, alone, adjusted)
+
+
+def _step_down(test: Studentised, extra_trials: int) -> Array:
     statistic = np.where(test.testable, test.statistic, -np.inf)
     null = np.where(test.testable, test.null_statistics, -np.inf)
-    alone = (null >= statistic).sum(axis=0)
-    one_trial = np.maximum(alone / draws, [normal_tail(value) for value in statistic])
-
     weakest_first = np.argsort(statistic, kind="stable")
-    best_so_far = np.maximum.accumulate(null[:, weakest_first], axis=1)
-    steps = tail_probability((best_so_far >= statistic[weakest_first]).sum(axis=0), draws)
-    steps = steps + extra_trials * one_trial[weakest_first]
+    statistic, null = statistic[weakest_first], null[:, weakest_first]
+    beaten = (np.maximum.accumulate(null, axis=1) >= statistic).sum(axis=0)
+    one_trial = np.maximum((null >= statistic).mean(axis=0), [normal_tail(t) for t in statistic])
+    steps = tail_probability(beaten, len(null)) + extra_trials * one_trial
     adjusted = np.empty_like(steps)
-    adjusted[weakest_first[::-1]] = np.maximum.accumulate(steps[::-1]).clip(max=1.0)
-    return StepM(
-        scale * test.difference,
-        scale * test.standard_error,
-        tail_probability(alone, draws),
-        adjusted,
-    )
+    adjusted[weakest_first[::-1]] = np.maximum.accumulate(steps[::-1])
+    return adjusted.clip(max=1.0)
 
 
 def reality_check(

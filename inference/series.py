@@ -50,9 +50,8 @@ def as_series(returns: ArrayLike, fewest_days: int = FEWEST_DAYS) -> Array:
 def as_matching_table(values: ArrayLike, returns: ArrayLike, name: str) -> Array:
     """`values` as a table with the days of `returns`; two pandas indexes must be the same."""
     table, days = as_table(values, name), len(as_table(returns))
-    left, right = getattr(values, "index", None), getattr(returns, "index", None)
-    differ = hasattr(left, "equals") and hasattr(right, "equals") and not left.equals(right)
-    if len(table) != days or differ:
+    indexes = [getattr(one, "axes", [])[:1] for one in (values, returns)]
+    if len(table) != days or not all(a.equals(b) for a, b in zip(*indexes, strict=False)):
         raise StatarbError(
             f"The {name} ({len(table)} rows) and the returns ({days} rows) do not cover the same "
             "days: align them first."

@@ -9,12 +9,18 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from zipline_statarb.inference.bootstrap import block_starts, count_days, require_resampling
+from zipline_statarb.inference.bootstrap import (
+    block_starts,
+    count_days,
+    require_resampling,
+    tail_probability,
+)
 from zipline_statarb.inference.hac import hac_standard_error, side_signs
 from zipline_statarb.inference.series import Array, ratio, volatility
 from zipline_statarb.inference.sharpe import sharpe_ratios
 
 _SAME_WITHIN = 1e-6  # of a standard deviation; closer series differ by rounding alone
+_EMPTY_ERROR = 1e-3  # a resample's standard error, as a share of the sample's
 _FLAT_VARIANCE = 1e-12  # of a resample, where the whole series has 1
 
 
@@ -25,6 +31,9 @@ class Studentised:
     difference: Array  # (arms,)
     standard_error: Array  # (arms,); 0 where there is nothing to test
     null_statistics: Array  # (draws, arms)
+    # (arms,) share of resamples that miss every day on which the arm departs from its benchmark.
+    # No p-value is put below it, since t statistics mean nothing when a few days decide.
+    p_floor: Array
 
     @property
     def testable(self) -> np.ndarray:
@@ -33,6 +42,12 @@ class Studentised:
     @property
     def statistic(self) -> Array:
         return ratio(self.difference, self.standard_error)
+
+    def p_values(self, two_sided: bool) -> Array:
+        """Each arm's own, with no correction for the others."""
+        null, statistic = self.null_statistics, self.statistic
+        beyond = np.abs(null) >= np.abs(statistic) if two_sided else null >= statistic
+        return np.maximum(tail_probability(beyond.sum(axis=0), len(null)), self.p_floor)
 
 
 def studentise(pairs: Array, block: int, draws: int, seed: int) -> Studentised:
@@ -48,15 +63,16 @@ def studentise(pairs: Array, block: int, draws: int, seed: int) -> Studentised:
     centre = scaled.mean(axis=2)
     table = _block_table(scaled - centre[..., None], block)
     blocks = days // block
-    batches = []
+    batches, empty = [], np.zeros(arms)
     for starts in block_starts(days, block, draws, seed):
         means = table.reshape(-1, days) @ count_days(starts[:, :blocks], days).T / blocks
         shift, variance = _resampled(means.reshape(arms, -1, len(starts)), centre)
-        # A resample of a series that is mostly zeros can be flat, with no error of its own.
         own_error = np.sqrt(np.maximum(variance, 0.0) / blocks)
-        usable = own_error > _SAME_WITHIN * error[:, None]
+        usable = own_error > _EMPTY_ERROR * error[:, None]
+        empty += (~usable).sum(axis=1)
         batches.append(ratio(shift, np.where(usable, own_error, error[:, None])).T)
-    return Studentised(difference, error, np.vstack(batches) * distinct)
+    p_floor = np.where(distinct, empty / draws, 1.0)
+    return Studentised(difference, error, np.vstack(batches) * distinct, p_floor)
 
 
 def at_unit_volatility(pairs: Array) -> Array:

@@ -109,7 +109,7 @@ class Tally:
     def _regressions(self) -> tuple[Array, Array, Array, Array]:
         """Coefficients, their covariance per unit of variance, and the variance's shape, rate."""
         sums = self.sums + np.eye(3)
-        covariance = np.linalg.inv(sums[:, :2, :2])
+        covariance = np.linalg.inv(sums[:, :2, :2]).astype(np.float64)
         coefficients = np.einsum("kab,kb->ka", covariance, sums[:, :2, 2])
         squared_errors = sums[:, 2, 2] - (coefficients * sums[:, :2, 2]).sum(axis=1)
         return coefficients, covariance, _VARIANCE_SHAPE + self.days / 2, squared_errors / 2

@@ -16,7 +16,6 @@ _LARGEST_RESIDUAL = 1e100  # beyond it the square could overflow; NaN fails the 
 _SMALLEST_EXPONENT = -300.0  # keeps every likelihood positive, and products clear of denormals
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LN2 = math.log(2.0)
-_TAYLOR = tuple(1.0 / math.factorial(power) for power in range(9, -1, -1))
 
 # Fused multiply-adds, but no reordering: a stock's value is the same in any lane of a vector.
 _kernel = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
@@ -24,15 +23,16 @@ _kernel = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy
 
 @_kernel
 def _exp(x: float) -> float:
-    """exp(x) for x <= 0, to a relative 1e-11. Unlike libm's, it compiles to vector instructions."""
+    """exp(x) for x <= 0, to a relative 3e-10. Unlike libm's, it compiles to vector instructions."""
     x = x if x > _SMALLEST_EXPONENT else _SMALLEST_EXPONENT
     rounded = x * (1.0 / _LN2) + _ROUNDER
     rest = x - (rounded - _ROUNDER) * _LN2
-    series = 0.0
-    for coefficient in _TAYLOR:
-        series = series * rest + coefficient
+    # Odd and even powers apart: two short chains of multiply-adds run side by side.
+    square = rest * rest
+    even = 1.0 + square * (1 / 2 + square * (1 / 24 + square * (1 / 720 + square * (1 / 40320))))
+    odd = 1.0 + square * (1 / 6 + square * (1 / 120 + square * (1 / 5040)))
     power_of_two = np.int64((np.float64(rounded).view(np.int64) + 1023) << 52).view(np.float64)
-    return series * power_of_two
+    return (even + rest * odd) * power_of_two
 
 
 @_kernel
@@ -71,7 +71,7 @@ def _likelihoods(
 
 @_kernel
 def _advance(before: Array, transition: Array, after: Array) -> Array:
-    """Turn the likelihoods in `after` into the next day's beliefs; return their normaliser."""
+    """Turn the likelihoods in `after` into the next day's beliefs; return 1 / their normaliser."""
     states, stocks = before.shape
     total, predicted = np.zeros(stocks), np.empty(stocks)
     for k in range(states):
@@ -85,9 +85,11 @@ def _advance(before: Array, transition: Array, after: Array) -> Array:
         for stock in range(stocks):
             after[k, stock] *= predicted[stock]
             total[stock] += after[k, stock]
+    for stock in range(stocks):
+        total[stock] = 1.0 / total[stock]
     for k in range(states):
         for stock in range(stocks):
-            after[k, stock] /= total[stock]
+            after[k, stock] *= total[stock]
     return total
 
 
@@ -111,7 +113,8 @@ def forward_filter(
         _likelihoods(window[day], window[day - 1], intercept, ar, variance, after)
         _advance(before, transition, after)
         before, after = after, before
-    return before
+    # Division leaves a lone state at exactly 1; rounding noise would be standardised into a signal.
+    return before / before.sum(axis=0)
 
 
 @_kernel
@@ -124,7 +127,7 @@ def log_likelihood(
     result = 0.0
     for day in range(1, len(window)):
         best = _likelihoods(window[day], window[day - 1], intercept, ar, variance, after)
-        result += (best + np.log(_advance(before, transition, after))).sum()
+        result += (best - np.log(_advance(before, transition, after))).sum()
         before, after = after, before
     return result
 
