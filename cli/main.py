@@ -1,7 +1,9 @@
 """The `statarb` command."""
 
 import importlib
+import importlib.util
 import pkgutil
+import runpy
 from typing import Any
 
 import click
@@ -37,5 +39,20 @@ class _Commands(click.Group):
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
 @click.version_option(__version__, prog_name="statarb")
-def main() -> None:
+@click.option(
+    "-e",
+    "--extension",
+    "extensions",
+    multiple=True,
+    metavar="FILE_OR_MODULE",
+    help="Python that registers your own features or models, as with `zipline -e`.",
+)
+def main(extensions: tuple[str, ...]) -> None:
     """Residual statistical arbitrage on zipline-reloaded. Start with `statarb demo`."""
+    for extension in extensions:
+        if extension.endswith(".py"):
+            runpy.run_path(extension)
+        elif importlib.util.find_spec(extension.partition(".")[0]):
+            importlib.import_module(extension)
+        else:
+            raise StatarbError(f"There is no module {extension!r}: give -e a .py file or a module.")

@@ -1,0 +1,97 @@
+"""From SHAP values of scores to attributions of Sharpe, turnover, mean and volatility.
+
+Carrying a feature's SHAP values forward through the book is linear, so its result is their inner
+product with the metric's gradient by scores. That takes one backward pass, however many features
+there are. Every metric is a function of five daily sums, so five passes serve all metrics, at any
+cost, on any resample or subset of the days.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.inference import block_counts
+from zipline_statarb.models.base import Explanation
+from zipline_statarb.portfolio.objective import Performance
+
+METRICS = ("net_sharpe", "gross_sharpe", "turnover", "mean", "volatility")
+_DRAWS = 999
+_BLOCK = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Attribution:
+    """The parts of one run of days. With G for gross return and U for turnover, `slopes` holds
+    what each part adds to ΣG, ΣU, ½ΣG², ½ΣU² and ΣGU, by decision day: (days, 5, parts).
+    """
+
+    gross: Floats
+    turnover: Floats
+    slopes: Floats
+    periods_per_year: float
+
+    def grouped(self, membership: Floats) -> Attribution:
+        """The attribution to sums of parts; `membership` is (parts, groups)."""
+        slopes = self.slopes @ membership
+        return Attribution(self.gross, self.turnover, slopes, self.periods_per_year)
+
+    def metrics(self, cost: float, counts: Floats | None = None) -> dict[str, Floats]:
+        """Each metric's attribution to each part. Mean and volatility are net and annual.
+
+        `counts`, (days,) or (draws, days), says how often each day counts.
+        """
+        counts = np.ones(len(self.gross)) if counts is None else counts
+        days = counts.sum(axis=-1)[..., None]
+        sums = np.moveaxis(np.tensordot(counts, self.slopes, 1), -2, 0) / days
+        by_gross, by_turnover, by_gross_squared, by_turnover_squared, by_product = sums
+        root = np.sqrt(self.periods_per_year)
+
+        def at(rate: float) -> tuple[Floats, Floats, Floats]:
+            net = self.gross - rate * self.turnover
+            mean = (counts @ net)[..., None] / days
+            variance = ((counts @ net**2)[..., None] / days - mean**2) * days / (days - 1)
+            spread = np.where(variance > 0, np.sqrt(np.abs(variance)), np.inf)
+            by_mean = by_gross - rate * by_turnover
+            by_square = by_gross_squared - rate * by_product + rate**2 * by_turnover_squared
+            by_spread = (by_square - mean * by_mean) * days / (days - 1) / spread
+            return by_mean, by_spread, root * (by_mean - mean * by_spread / spread) / spread
+
+        by_mean, by_spread, by_sharpe = at(cost)
+        values = (by_sharpe, at(0.0)[2], by_turnover, by_mean * root**2, by_spread * root)
+        return dict(zip(METRICS, values, strict=True))
+
+    def standard_errors(self, cost: float, seed: int = 0) -> dict[str, Floats]:
+        """The spread of `metrics` over a circular block bootstrap of the days."""
+        days = len(self.gross)
+        if days < 4 * _BLOCK:
+            return {name: np.full(self.slopes.shape[2], np.nan) for name in METRICS}
+        resampled = self.metrics(cost, block_counts(days, _BLOCK, _DRAWS, seed))
+        return {name: values.std(axis=0, ddof=1) for name, values in resampled.items()}
+
+
+def attribute(performance: Performance, explanation: Explanation) -> Attribution:
+    """Attribute to each feature and, as the last part, to the base value."""
+    objective, gross, turnover = performance.objective, performance.gross, performance.turnover
+    gradients = np.array(
+        [
+            performance.gradient(gross=1.0),
+            performance.gradient(turnover=1.0),
+            performance.gradient(gross=gross),
+            performance.gradient(turnover=turnover),
+            performance.gradient(gross=turnover, turnover=gross),
+        ]
+    )
+    values = explanation.values
+    base = np.broadcast_to(explanation.base, len(values))
+    slopes = np.empty((len(objective.days), len(gradients), values.shape[1] + 1))
+    for day, (first, end) in enumerate(pairwise(objective.days.offsets.tolist())):
+        slopes[day, :, :-1] = gradients[:, first:end] @ values[first:end]
+        slopes[day, :, -1] = gradients[:, first:end] @ base[first:end]
+    # Decisions in the burn-in reach the counted days only through the book that they leave.
+    counted = slopes[objective.burn_in :]
+    counted[:1] += slopes[: objective.burn_in].sum(axis=0)
+    return Attribution(gross, turnover, counted, objective.periods_per_year)

@@ -1,0 +1,46 @@
+"""`statarb train`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from zipline_statarb.cli.printing import json_option, print_json, print_next
+from zipline_statarb.cli.study_options import print_summary, settings_options, typed_changes
+
+
+@click.command("train")
+@click.option(
+    "-o", "--output", required=True, type=Path, metavar="STUDY", help="The study's folder."
+)
+@settings_options
+@click.option("--overwrite", is_flag=True, help="Replace a study that has other settings.")
+@json_option
+def command(
+    output: Path,
+    bundle: str,
+    preset: str | None,
+    config: Path | None,
+    assignments: tuple[str, ...],
+    start: str | None,
+    end: str | None,
+    overwrite: bool,
+    as_json: bool,
+) -> None:
+    """Train the models walk-forward on net Sharpe.
+
+    After an interrupt, run the same command again: finished refits are not repeated.
+    """
+    from zipline_statarb.study.settings import load_settings
+
+    changes = typed_changes(assignments, start, end)
+    settings = load_settings(changes.pop("preset", preset), config, **changes)
+
+    from zipline_statarb.study.training import train
+
+    study = train(bundle, output, settings, overwrite=overwrite)
+    if as_json:
+        print_json({"study": output, "summary": study.summary, "caveats": study.caveats})
+    else:
+        print_summary(study)
+        print_next(f"statarb evaluate {shlex.quote(str(output))}")

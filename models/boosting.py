@@ -1,0 +1,132 @@
+"""XGBoost with net Sharpe itself as its objective."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.models.base import Explanation, Model, Sample, load_arrays, save_arrays
+from zipline_statarb.models.forest import Forest
+from zipline_statarb.models.network import Linear, as_rows
+from zipline_statarb.models.settings import ModelSettings
+from zipline_statarb.portfolio.book import remove_factors
+
+_BINS = 32
+_LEAST_LEAF_SHARE = 0.01
+_FEATURES_FOR_EACH_TREE = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class XGB(Model):
+    """A linear `start` plus boosted trees. `booster` is XGBoost's own JSON.
+
+    The book is undefined at a score of zero, and trees that start from a fit to returns trade far
+    too fast to recover. So boosting starts from something slow: a constant, or, where the
+    projection leaves nothing of a constant, a linear model trained on the same costs.
+    """
+
+    start: Linear
+    booster: bytes
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "speed", self.start.speed)
+
+    @cached_property
+    def forest(self) -> Forest:
+        return Forest.from_json(self.booster)
+
+    @classmethod
+    def fit(cls, training: Sample, validation: Sample, settings: ModelSettings, seed: int) -> Self:
+        start = _slow_start(training, validation, settings, seed)
+        samples = training.at_speed(start.speed), validation.at_speed(start.speed)
+        return cls(start, boost(start, *samples, settings, seed))
+
+    def score(self, features: Floats) -> Floats:
+        rows = as_rows(features, self.forest.features)
+        return self.start.score(rows) + self.forest.score(rows)
+
+    def explain(self, features: Floats) -> Explanation:
+        rows = as_rows(features, self.forest.features)
+        linear, (values, expected) = self.start.explain(rows), self.forest.explain(rows)
+        return Explanation(values + linear.values, linear.base + expected)
+
+    def save(self, path: Path) -> None:
+        booster = np.frombuffer(self.booster, np.uint8)
+        save_arrays(path, booster=booster, **vars(self.start))
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        return cls(Linear.load(path), load_arrays(path)["booster"].tobytes())
+
+
+def _slow_start(training: Sample, validation: Sample, settings: ModelSettings, seed: int) -> Linear:
+    """The start, scaled so that its projected scores average 1 in size."""
+    count, days = training.features.shape[1], training.objective.days
+    start = Linear(np.append(np.zeros(count), 1).astype(np.float32), np.array([count, 1]))
+    if settings.learn_speed or not remove_factors(start.score(training.features), days).any():
+        start = Linear.fit(training, validation, settings, seed)
+    size = np.abs(remove_factors(start.score(training.features), days)).mean()
+    return Linear(start.parameters / np.float32(size or 1), start.sizes, start.speed)
+
+
+def tree_parameters(settings: ModelSettings, rows: int, seed: int) -> dict[str, Any]:
+    return {
+        "tree_method": "hist",
+        "max_bin": _BINS,
+        "max_depth": settings.tree_depth,
+        "min_child_weight": _LEAST_LEAF_SHARE * rows,
+        "colsample_bytree": _FEATURES_FOR_EACH_TREE,
+        "eta": 1.0,
+        "base_score": 0.0,
+        "seed": seed,
+        "nthread": 1,
+        "device": settings.device,
+    }
+
+
+def boost(
+    start: Linear, training: Sample, validation: Sample, settings: ModelSettings, seed: int
+) -> bytes:
+    """Fit each tree to ∂Sharpe/∂score, and keep as many as gave the best validation Sharpe."""
+    import xgboost
+
+    rows = len(training.features)
+    fitted = xgboost.QuantileDMatrix(training.features, max_bin=_BINS, nthread=1)
+    held_out = xgboost.DMatrix(validation.features, nthread=1)
+    booster = xgboost.Booster(tree_parameters(settings, rows, seed), [fitted, held_out])
+    start_scores, start_held_out = start.score(training.features), start.score(validation.features)
+    curvature, trees = np.ones(rows, np.float32), np.zeros(rows, np.float32)
+    best_sharpe, best_count, gain = -np.inf, 1, 1.0
+    for count in range(1, settings.trees + 1):
+        gradient = training.objective(start_scores + trees).sharpe_gradient()
+        if count == 1:
+            gain = _gain(fitted, gradient, settings, seed)
+        booster.boost(fitted, count - 1, grad=(-gain * gradient).astype(np.float32), hess=curvature)
+        trees = booster.predict(fitted, output_margin=True)
+        scores = start_held_out + booster.predict(held_out, output_margin=True)
+        sharpe = validation.objective(scores).sharpe
+        if sharpe > best_sharpe:
+            best_sharpe, best_count = sharpe, count
+        elif count - best_count >= settings.tree_patience:
+            break
+    return bytes(booster[:best_count].save_raw("json"))
+
+
+def _gain(fitted: Any, gradient: Floats, settings: ModelSettings, seed: int) -> float:
+    """The factor on every gradient that gives a first tree scores of size `tree_step`.
+
+    Sharpe has no useful curvature to set a step by, and its gradient is nearly all noise, so the
+    size of a trial tree is the measure.
+    """
+    import xgboost
+
+    unit = 1 / (gradient.std() or 1)
+    options = tree_parameters(settings, len(gradient), seed) | {"colsample_bytree": 1.0}
+    trial = xgboost.Booster(options, [fitted])
+    trial.boost(fitted, 0, grad=unit * gradient, hess=np.ones_like(gradient))
+    return float(unit * settings.tree_step / (trial.predict(fitted, output_margin=True).std() or 1))

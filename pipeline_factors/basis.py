@@ -1,0 +1,41 @@
+"""The projection off the factors, held as an orthonormal basis and never as an N x N matrix."""
+
+import numpy as np
+
+from zipline_statarb.arrays import Floats, kernel
+
+_COLLINEAR = 1e-6
+
+
+@kernel
+def orthonormal_basis(loadings: Floats, members: int, dollar_neutral: bool) -> Floats:
+    """Turn (stocks, factors) loadings into (directions, stocks), by Gram-Schmidt.
+
+    The directions are orthonormal over the first `members` stocks; the others get the same
+    combinations of their own loadings. A direction that adds nothing is zero.
+    """
+    stocks, factors = loadings.shape
+    basis = np.ones((factors + dollar_neutral, stocks))
+    for factor in range(factors):
+        for stock in range(stocks):
+            basis[factor, stock] = loadings[stock, factor]
+    for index in range(len(basis)):
+        direction = basis[index]
+        length_before = np.sqrt(_dot(direction, direction, members))
+        for earlier in basis[:index]:
+            overlap = _dot(direction, earlier, members)
+            for stock in range(stocks):
+                direction[stock] -= overlap * earlier[stock]
+        length = np.sqrt(_dot(direction, direction, members))
+        scale = 1.0 / length if length > _COLLINEAR * length_before else 0.0
+        for stock in range(stocks):
+            direction[stock] *= scale
+    return basis
+
+
+@kernel
+def _dot(left: Floats, right: Floats, count: int) -> float:
+    total = 0.0
+    for index in range(count):
+        total += left[index] * right[index]
+    return total

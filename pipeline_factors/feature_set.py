@@ -1,0 +1,134 @@
+"""The terms that one choice of settings stands for on one bundle."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from zipline.pipeline import Factor, Filter
+
+from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.pipeline_factors.liquidity import liquidity_features
+from zipline_statarb.pipeline_factors.loadings import (
+    Loadings,
+    MarketLoadings,
+    PCALoadings,
+    PublishedLoadings,
+)
+from zipline_statarb.pipeline_factors.moments import Moments
+from zipline_statarb.pipeline_factors.ou import OU, AR1Forecast
+from zipline_statarb.pipeline_factors.prices import Known, SideTable
+from zipline_statarb.pipeline_factors.regime import Regime
+from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
+from zipline_statarb.pipeline_factors.residuals import Residual
+from zipline_statarb.pipeline_factors.settings import FeatureSettings
+from zipline_statarb.pipeline_factors.universe import universe
+
+if TYPE_CHECKING:
+    from zipline_statarb.bundles import Bundle
+
+FEATURE_WINDOW = 30
+CUSTOM_GROUP = "custom"
+
+# Like zipline's own registries, this is filled by an extension module. A study stores only the
+# names, so opening one runs no code.
+_custom_features: dict[str, Callable[[FeatureSet], Factor]] = {}
+
+
+def register_feature(name: str, build: Callable[[FeatureSet], Factor]) -> None:
+    """Make a zipline Factor of your own available, by name, to the `features` setting."""
+    _custom_features[name.lower()] = build
+
+
+class FeatureSet:
+    """The universe, loadings, residual and features, each a term for any pipeline.
+
+    `listed` is the stored list behind a "complete" universe.
+    """
+
+    def __init__(
+        self,
+        bundle: Bundle,
+        settings: FeatureSettings | None = None,
+        listed: Collection[str] | None = None,
+    ) -> None:
+        self.bundle = bundle
+        self.settings = settings or FeatureSettings()
+        self._listed = listed
+
+    @cached_property
+    def _candidates(self) -> Filter:
+        settings = self.settings
+        lag = settings.factor_lag if settings.published_factors else 0
+        history = settings.loadings_window + lag + FEATURE_WINDOW
+        return universe(self.bundle, settings, history, self._listed)
+
+    @cached_property
+    def loadings(self) -> Loadings:
+        settings, bundle, window = self.settings, self.bundle, self.settings.loadings_window
+        if settings.factors == ("pca",):
+            return PCALoadings(self._candidates, settings.pca_factors, window, settings.pca_window)
+        if settings.factors == ("market",):
+            return MarketLoadings(self._candidates, window)
+        if bundle.factors is None:
+            raise StatarbError(
+                f"factors = {','.join(settings.factors)} needs a factor file and bundle "
+                f"{bundle.name!r} has none: ingest it with --factors, or set factors=pca."
+            )
+        sessions = bundle.calendar.sessions
+        return PublishedLoadings(
+            bundle.factors, sessions, settings.factors, window, settings.factor_lag
+        )
+
+    @cached_property
+    def universe(self) -> Filter:
+        """The stocks that may be held: those that pass the rule and have loadings."""
+        return self._candidates & next(iter(self.loadings.fields().values())).isfinite()
+
+    @cached_property
+    def residual(self) -> Factor:
+        return Residual(self.loadings, self._candidates, self.settings.dollar_neutral)
+
+    @cached_property
+    def ou(self) -> OU:
+        return OU(self.residual, FEATURE_WINDOW, self.bundle.periods_per_year)
+
+    @cached_property
+    def _liquidity(self) -> dict[str, Factor]:
+        caps = self.bundle.market_caps
+        market_cap = None if caps is None else Known(SideTable(self.bundle.sessions, caps))
+        features = liquidity_features(market_cap)
+        if self.bundle.has_volume:
+            return features
+        return {name: term for name, term in features.items() if name == "market_cap"}
+
+    def groups(self, regimes: RegimeSchedule) -> dict[str, dict[str, Factor]]:
+        """The features that the settings choose, by group and name."""
+        residual = self.residual
+        forecast = (
+            AR1Forecast(residual) if self.settings.regime == "ar1" else Regime(residual, regimes)
+        )
+        built_in = {
+            "ou": self.ou.fields(),
+            "regime": forecast.fields(),
+            "residual": {"pre_res": residual, **Moments(residual, FEATURE_WINDOW).fields()},
+            "liquidity": self._liquidity,
+        }
+        wanted = set(self.settings.features)
+        names = [name for terms in built_in.values() for name in terms]
+        for name in sorted(wanted - {"all", *built_in, *names, *_custom_features}):
+            raise unknown("feature", name, ["all", *built_in, *names, *_custom_features])
+        groups = {
+            group: {name: term for name, term in terms.items() if wanted & {"all", group, name}}
+            for group, terms in built_in.items()
+        }
+        groups[CUSTOM_GROUP] = {
+            name: build(self) for name, build in _custom_features.items() if name in wanted
+        }
+        return {group: terms for group, terms in groups.items() if terms}
+
+    def features(self, regimes: RegimeSchedule) -> dict[str, Factor]:
+        """The chosen features by name, before standardising."""
+        groups = self.groups(regimes).values()
+        return {name: term for terms in groups for name, term in terms.items()}

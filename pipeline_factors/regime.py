@@ -1,0 +1,38 @@
+"""Regime features as a zipline Factor."""
+
+from __future__ import annotations
+
+from typing import Self
+
+import numpy as np
+import pandas as pd
+from zipline.pipeline import Factor
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.pipeline_factors.regime_model import (
+    REGIME_FEATURES,
+    REGIME_WINDOW,
+    regime_features,
+)
+from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
+from zipline_statarb.pipeline_factors.residuals import ResidualWindow
+
+
+class Regime(ResidualWindow):
+    """`regime_entropy`, `regime_duration`, `regime_switch`, `pred_res` and `prob_signal`.
+
+    Each stock is filtered forward over its last 60 residuals with that year's model. Before the
+    schedule's first model the outputs are NaN.
+    """
+
+    outputs = REGIME_FEATURES
+    params = ("window", "schedule")
+
+    def __new__(cls, residual: Factor, schedule: RegimeSchedule) -> Self:
+        return super().__new__(cls, residual, REGIME_WINDOW, schedule=schedule)
+
+    def describe(self, row_date: pd.Timestamp, residuals: Floats) -> Floats:
+        model = self.params["schedule"].model_for(row_date)
+        if model is None:
+            return np.full((len(REGIME_FEATURES), residuals.shape[1]), np.nan)
+        return regime_features(residuals, model)

@@ -1,0 +1,48 @@
+"""Regime models refitted each 1 January, on earlier residuals only."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+from zipline_statarb.pipeline_factors.regime_model import RegimeModel
+
+FIT_YEARS = 3
+LEAST_FIT_DAYS = 60
+
+
+@dataclass(frozen=True, eq=False)
+class RegimeSchedule:
+    """`models[year]` was fitted on residuals from before that year."""
+
+    models: Mapping[int, RegimeModel] = field(default_factory=dict)
+
+    def model_for(self, row_date: pd.Timestamp) -> RegimeModel | None:
+        """The newest model that the pipeline row for this session may use."""
+        years = [year for year in self.models if year <= row_date.year]
+        return self.models[max(years)] if years else None
+
+    def refitted(self, year: int, residuals: pd.DataFrame, kind: str) -> RegimeSchedule:
+        """Add a model for `year`, if there is enough to fit it on.
+
+        `residuals` is pipeline rows by stocks, NaN outside the universe; only rows of the three
+        years before `year` are read. `kind` is "hdp-hmm" or "hmm".
+        """
+        from zipline_statarb.pipeline_factors.finite_hmm import fit_finite_hmm
+        from zipline_statarb.pipeline_factors.hdp_hmm import fit_hdp_hmm
+
+        earlier = residuals.loc[str(year - FIT_YEARS) : str(year - 1)].dropna(how="all")
+        if len(earlier) < LEAST_FIT_DAYS:
+            return self
+        fit = fit_hdp_hmm if kind == "hdp-hmm" else fit_finite_hmm
+        return RegimeSchedule({**self.models, year: fit(earlier.to_numpy(float), seed=year)})
+
+    def to_dict(self) -> dict[str, Any]:
+        return {str(year): model.to_dict() for year, model in self.models.items()}
+
+    @classmethod
+    def from_dict(cls, stored: Mapping[str, Any]) -> RegimeSchedule:
+        return cls({int(year): RegimeModel.from_dict(model) for year, model in stored.items()})

@@ -1,0 +1,112 @@
+"""Which stocks may be held on a day."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+from zipline.pipeline import Filter
+from zipline.pipeline.data import EquityPricing
+from zipline.pipeline.filters import StaticSids
+
+from zipline_statarb.arrays import Flags, Indices
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.pipeline_factors.block import BlockFilter
+from zipline_statarb.pipeline_factors.liquidity import DollarVolume
+from zipline_statarb.pipeline_factors.prices import Known, SideTable, trailing_sums
+from zipline_statarb.pipeline_factors.settings import FeatureSettings
+
+if TYPE_CHECKING:
+    from zipline_statarb.bundles import Bundle
+
+COMPLETE_SINCE = pd.Timestamp("2000-01-01")
+_SHARE_OF_DAYS_TRADED = 0.9
+
+
+class Tradable(BlockFilter):
+    """Traded on the day at `min_price` or more, and on nine in ten of the last `history` days."""
+
+    inputs = (EquityPricing.close, EquityPricing.volume)
+    params = ("history", "min_price", "needs_volume")
+
+    def __new__(cls, history: int = 90, min_price: float = 1.0, needs_volume: bool = True) -> Self:
+        return super().__new__(cls, history=history, min_price=min_price, needs_volume=needs_volume)
+
+    def lookbacks(self) -> tuple[int, ...]:
+        return (self.params["history"] - 1,) * 2
+
+    def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Flags:
+        close, volume = inputs
+        history = self.params["history"]
+        traded = (close > 0) & (volume > 0) if self.params["needs_volume"] else close > 0
+        seasoned = trailing_sums(traded, history) >= _SHARE_OF_DAYS_TRADED * history
+        return seasoned & (traded & (close >= self.params["min_price"]))[history - 1 :]
+
+
+def universe_rule(bundle: Bundle, settings: FeatureSettings) -> str:
+    """The rule that `universe = "auto"` stands for on this bundle."""
+    if settings.universe != "auto":
+        return settings.universe
+    if bundle.membership is not None:
+        return "members"
+    return "liquid" if bundle.has_volume else "all"
+
+
+def complete_symbols(bundle: Bundle, through: pd.Timestamp) -> tuple[str, ...]:
+    """Stocks with a price on every session from 2000 to `through`. This is hindsight."""
+    first = bundle.sessions[0] if through < COMPLETE_SINCE else COMPLETE_SINCE
+    complete = np.isfinite(bundle.read_bars(max(first, bundle.sessions[0]), through).close).all(0)
+    chosen = (symbol for symbol, whole in zip(bundle.symbols, complete, strict=True) if whole)
+    return tuple(symbol for symbol in chosen if symbol != bundle.benchmark)
+
+
+def universe(
+    bundle: Bundle, settings: FeatureSettings, history: int, listed: Collection[str] | None = None
+) -> Filter:
+    """Tradable stocks that pass the settings' rule, never the benchmark.
+
+    `listed` is the list behind a "complete" universe, which is resolved once and kept.
+    """
+    # Zero would refuse nothing anyway, and an adjusted price says nothing of the day's level.
+    min_price = settings.min_price if bundle.has_as_traded_prices else 0.0
+    tradable = Tradable(history, min_price, bundle.has_volume)
+    if bundle.benchmark is not None:
+        tradable &= ~StaticSids([bundle.symbols.index(bundle.benchmark)])
+    match universe_rule(bundle, settings):
+        case "members":
+            _require(bundle.membership is not None, bundle, "members", "--members")
+            return tradable & (Known(SideTable(bundle.sessions, bundle.membership)) > 0)
+        case "liquid":
+            _require(bundle.has_volume, bundle, "liquid", "a volume column")
+            return DollarVolume(60).top(settings.universe_size, mask=tradable)
+        case "largest":
+            _require(bundle.market_caps is not None, bundle, "largest", "--caps")
+            largest = _largest_each_year(bundle, settings.universe_size)
+            return tradable & (Known(SideTable(bundle.sessions, largest)) > 0)
+        case "complete":
+            names = set(complete_symbols(bundle, bundle.sessions[-1]) if listed is None else listed)
+            sids = [sid for sid, symbol in enumerate(bundle.symbols) if symbol in names]
+            return tradable & StaticSids(sids)
+    return tradable
+
+
+def _largest_each_year(bundle: Bundle, size: int) -> Flags:
+    """The `size` largest stocks by the caps known on each year's first session."""
+    caps = pd.DataFrame(bundle.market_caps, columns=bundle.symbols)
+    if bundle.benchmark is not None:
+        caps[bundle.benchmark] = np.nan
+    _, first_days, year_of_day = np.unique(
+        bundle.sessions.year, return_index=True, return_inverse=True
+    )
+    ranks = caps.iloc[first_days].rank(axis=1, ascending=False, method="first")
+    return np.asarray(ranks <= size)[year_of_day]
+
+
+def _require(present: bool, bundle: Bundle, rule: str, what: str) -> None:
+    if not present:
+        raise StatarbError(
+            f"Bundle {bundle.name!r} cannot give the {rule!r} universe: ingest it with {what}, "
+            "or set another universe."
+        )

@@ -1,0 +1,60 @@
+"""The names of arms: MODEL[/RULE[/TRANSFORM]][@CONTROL]."""
+
+from __future__ import annotations
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from zipline_statarb.attribution.multipliers import CROSS_MODELS, RULES, TRANSFORMS
+from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.models.threshold import THRESHOLD_RULE
+
+CONTROLS = ("smooth", "band", "penalty")
+
+
+@dataclass(frozen=True)
+class Arm:
+    """A model, alone or with multipliers; or, with `control`, that model slowed to match."""
+
+    model: str
+    rule: str | None = None
+    transform: str = "magnitude"
+    control: str | None = None
+
+    @classmethod
+    def parse(cls, name: str, models: Collection[str]) -> Arm:
+        """The arm of this name in a study that has these models."""
+        typed = name.strip().lower().replace("stabilized", "stabilised")
+        path, at, control = typed.partition("@")
+        parts = path.split("/", 2)
+        checks = [
+            *zip(("model", "rule", "transform"), parts, (models, RULES, TRANSFORMS), strict=False)
+        ]
+        for kind, part, known in checks + [("control", control, CONTROLS)] * bool(at):
+            if part not in known:
+                raise StatarbError(f"There is no arm {name!r}. {unknown(kind, part, known)}")
+        model, rule, transform = *parts, *("", "magnitude")[len(parts) - 1 :]
+        arm = cls(model, rule or None, transform, control or None)
+        if arm.control and not arm.rule:
+            raise StatarbError(
+                f"{name!r} has no turnover to match: name an arm with multipliers, such as "
+                f"{model}/stabilised@{control}."
+            )
+        if not arm.possible_with(models):
+            raise StatarbError(
+                f"There is no arm {name!r}: multipliers need a trained model, and cross rules need "
+                f"both {' and '.join(CROSS_MODELS)} among the study's models."
+            )
+        return arm
+
+    def possible_with(self, models: Collection[str]) -> bool:
+        if self.rule is None:
+            return True
+        crossed = not self.rule.endswith("cross") or set(CROSS_MODELS) <= set(models)
+        return self.model != THRESHOLD_RULE and crossed
+
+    def __str__(self) -> str:
+        parts = (self.model, self.rule, self.transform != "magnitude" and self.transform)
+        return "/".join(part for part in parts if part) + (
+            f"@{self.control}" if self.control else ""
+        )

@@ -1,0 +1,95 @@
+"""An arm's baseline, slowed until it trades as much as the arm did in the validation year."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from scipy.optimize import brentq
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.models.base import Sample
+from zipline_statarb.parallel import thread_map
+from zipline_statarb.portfolio.objective import SMOOTHING_BURN_IN
+from zipline_statarb.portfolio.settings import BookRules
+from zipline_statarb.progress import track
+from zipline_statarb.study.arms import Arm
+from zipline_statarb.study.legs import Leg
+from zipline_statarb.study.refits import Refits
+
+# Added to the cost in training, one after another, until the model trades little enough.
+PENALTIES_BPS = (10.0, 40.0, 160.0)
+_SLOWEST = 0.01
+_WIDEST_BAND = 5.0
+
+
+def slowed(rules: BookRules, control: str, amount: float) -> BookRules:
+    """The rules with "smooth" or "band" added, from not at all at 0 to the utmost at 1."""
+    if control == "smooth":
+        return rules.model_copy(update={"speed": rules.speed * _SLOWEST**amount})
+    return rules.model_copy(update={"band": rules.band + _WIDEST_BAND * amount**2})
+
+
+def matching_amount(turnover_at: Callable[[float], float], target: float) -> float:
+    """The amount in [0, 1] at which a falling turnover meets `target`, or comes nearest to it."""
+    if turnover_at(0.0) <= target:
+        return 0.0
+    if turnover_at(1.0) >= target:
+        return 1.0
+    return float(brentq(lambda amount: turnover_at(amount) - target, 0.0, 1.0, xtol=2e-4))
+
+
+def control_legs(
+    refits: Refits, arm: Arm, baseline: Sequence[Leg], matched: Sequence[Leg]
+) -> list[Leg]:
+    """The legs of `arm`, a control. In a year when `matched` trades more, the baseline stands."""
+
+    def calibrate(refit: int) -> Leg:
+        leg, other = baseline[refit], matched[refit]
+        assert leg.model is not None
+        panel = refits.data.whole[refits.window(refit, "validation").days]
+        sample = refits.sample(refit, "validation")
+        target = _turnover(sample, leg.model.score(other.inputs(panel)), other.rules)
+        scores = leg.model.score(sample.features)
+        if arm.control == "penalty":
+            return _penalised(refits, arm.model, refit, leg, sample, scores, target)
+        control = str(arm.control)
+        amount = matching_amount(
+            lambda amount: _turnover(sample, scores, slowed(leg.rules, control, amount)), target
+        )
+        return replace(leg, rules=slowed(leg.rules, control, amount))
+
+    legs = thread_map(calibrate, range(len(baseline)))
+    return list(
+        track(legs, f"Retraining for {arm}", len(baseline)) if arm.control == "penalty" else legs
+    )
+
+
+def _turnover(sample: Sample, scores: Floats, rules: BookRules) -> float:
+    """Mean turnover, over the same days whether or not the rules need a burn-in."""
+    turnover = replace(sample.objective, rules=rules)(scores).turnover
+    return float(turnover[-max(len(sample) - 2 * SMOOTHING_BURN_IN, len(sample) // 2) :].mean())
+
+
+def _penalised(
+    refits: Refits, name: str, refit: int, leg: Leg, sample: Sample, scores: Floats, target: float
+) -> Leg:
+    """Blend the two models, of rising penalty, whose turnovers lie either side of the target."""
+    if _turnover(sample, scores, leg.rules) <= target:
+        return leg
+    faster = leg.model
+    assert faster is not None
+    for penalty in PENALTIES_BPS:
+        slower = refits.ensemble(name, refit, penalty)
+        slower_scores = slower.score(sample.features)
+        if _turnover(sample, slower_scores, Leg.trading(slower, leg.rules).rules) <= target:
+            break
+        if penalty == PENALTIES_BPS[-1]:
+            return Leg.trading(slower, leg.rules)
+        faster, scores = slower, slower_scores
+
+    def turnover_at(share: float) -> float:
+        rules = Leg.trading(faster.blended(slower, share), leg.rules).rules
+        return _turnover(sample, scores + share * (slower_scores - scores), rules)
+
+    return Leg.trading(faster.blended(slower, matching_amount(turnover_at, target)), leg.rules)

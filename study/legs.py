@@ -1,0 +1,76 @@
+"""What one arm does between two refits. Research and the algorithm both decide here."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from zipline_statarb.arrays import Floats, Indices
+from zipline_statarb.models.ensemble import Ensemble
+from zipline_statarb.models.threshold import threshold_positions
+from zipline_statarb.portfolio.book import Book, BookMemory
+from zipline_statarb.portfolio.cross_sections import Carry, carried_in
+from zipline_statarb.portfolio.settings import BookRules
+from zipline_statarb.study.panel import Panel
+
+REGIMES = ("calm", "turbulent")
+
+
+@dataclass(frozen=True)
+class Memory:
+    """What an arm knows of the day before."""
+
+    book: BookMemory = field(default_factory=BookMemory)
+    positions: Carry | None = None
+
+    def renumbered(self, new_number: Indices) -> Memory:
+        """The same memory where stock i has become `new_number[i]`."""
+
+        def moved(carry: Carry | None) -> Carry | None:
+            return carry and Carry(new_number[carry.stocks], carry.values)
+
+        book = BookMemory(moved(self.book.smoothed), moved(self.book.held))
+        return Memory(book, moved(self.positions))
+
+
+@dataclass(frozen=True, eq=False)
+class Leg:
+    """`model` is None for the threshold rule. `multipliers` is (regimes, features), or None for
+    all ones; with two rows, the second applies where turbulence is above `calm_up_to`.
+    """
+
+    model: Ensemble | None
+    rules: BookRules
+    multipliers: Floats | None = None
+    calm_up_to: float = np.inf
+
+    @classmethod
+    def trading(cls, model: Ensemble, rules: BookRules) -> Leg:
+        """The model under these rules, but at its own speed if it learned one."""
+        return cls(model, rules.model_copy(update={"speed": model.speed or rules.speed}))
+
+    @property
+    def remembers(self) -> bool:
+        return self.model is None or self.rules.speed < 1 or self.rules.band > 0
+
+    def inputs(self, panel: Panel) -> Floats:
+        """The features as the model sees them."""
+        if self.multipliers is None:
+            return panel.features
+        multipliers = self.multipliers.astype(np.float32)
+        if len(multipliers) > 1:
+            regimes = (panel.turbulence > self.calm_up_to).astype(int)
+            multipliers = multipliers[regimes[panel.days.day_of_row()]]
+        return panel.features * multipliers
+
+    def decide(self, panel: Panel, memory: Memory | None = None) -> tuple[Book, Memory]:
+        memory, days, positions = memory or Memory(), panel.days, None
+        if self.model is None:
+            held = carried_in(memory.positions, days)
+            scores = threshold_positions(panel.signal("s_score"), days.back, held)
+            positions = Carry.last_day(days, scores)
+        else:
+            scores = self.model.score(self.inputs(panel))
+        book = Book(scores, days, self.rules, memory.book)
+        return book, Memory(book.memory, positions)

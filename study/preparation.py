@@ -1,0 +1,118 @@
+"""From a bundle to a `Dataset`, refusing what cannot give a sound study."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.bundles import Bars, Bundle
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.models.walk_forward import LEAST_WINDOW_DAYS, days_before_trading
+from zipline_statarb.pipeline_factors.loadings import STOCKS_FOR_EACH_COMPONENT
+from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
+from zipline_statarb.portfolio.costs import linear_cost_rates
+from zipline_statarb.portfolio.prices import Prices, fill_delay
+from zipline_statarb.study.dataset import Dataset
+from zipline_statarb.study.feature_runs import FeatureRuns
+from zipline_statarb.study.panel import Panel
+from zipline_statarb.study.settings import StudySettings
+
+# The typical order, as a share of an average position, on which per-stock costs are priced.
+_TYPICAL_ORDER = 0.2
+
+
+def last_session(bundle: Bundle, settings: StudySettings) -> pd.Timestamp:
+    seen = bundle.sessions[bundle.sessions <= pd.Timestamp(settings.last_date or pd.Timestamp.max)]
+    if seen.empty:
+        raise StatarbError(
+            f"Bundle {bundle.name!r} begins on {bundle.sessions[0]:%Y-%m-%d}, after "
+            f"{settings.last_date}: set a later end or holdout."
+        )
+    return seen[-1]
+
+
+def prepare(
+    bundle: Bundle, settings: StudySettings, listed: Sequence[str] | None
+) -> tuple[Dataset, RegimeSchedule]:
+    if settings.execution == "next_open" and not bundle.has_opens:
+        raise StatarbError(
+            f"Bundle {bundle.name!r} has no opening prices, so nothing can fill at the open: "
+            "set execution=next_close."
+        )
+    end = bundle.sessions.get_loc(last_session(bundle, settings)) + 1
+    runs = FeatureRuns(bundle, settings, listed)
+    history = days_before_trading(settings, bundle.periods_per_year)
+    if end < runs.first_day + history + LEAST_WINDOW_DAYS:
+        raise _too_little_history(bundle, end, runs.first_day, history)
+    panel, regimes = runs.history(end)
+    panel = panel[_first_full_day(bundle, panel, settings) :]
+    if len(panel) < history + LEAST_WINDOW_DAYS:
+        raise _too_little_history(bundle, end, end - len(panel), history)
+    bars = bundle.read_bars(panel.dates[0], panel.dates[-1])
+    rates = (
+        _account_rates(bundle, bars, panel, settings) if settings.train_costs == "account" else None
+    )
+    prices = Prices.from_bars(bars, bundle.has_volume)
+    first = _first_decision(panel.dates, history, settings)
+    return Dataset(panel, prices, bundle.symbols, bundle.periods_per_year, first, rates), regimes
+
+
+def _too_little_history(bundle: Bundle, sessions: int, warm_up: int, history: int) -> StatarbError:
+    return StatarbError(
+        f"Bundle {bundle.name!r} has too little history: of its {sessions} sessions, features need "
+        f"{warm_up}, training and validation {history} and trading {LEAST_WINDOW_DAYS}, so ingest "
+        "more years, or lower train_years and validation_years."
+    )
+
+
+def _first_full_day(bundle: Bundle, panel: Panel, settings: StudySettings) -> int:
+    """The first day with enough stocks to leave a residual after the factors."""
+    pca = settings.factors == ("pca",)
+    needed = STOCKS_FOR_EACH_COMPONENT if pca else len(panel.factors) + panel.dollar_neutral + 1
+    counts = np.diff(panel.offsets)
+    first = int(np.argmax(counts >= needed)) if len(panel) else 0
+    if len(panel) and (typical := int(np.median(counts[first:]))) < needed:
+        raise StatarbError(
+            f"The universe of bundle {bundle.name!r} holds {typical} stocks on a typical day, and "
+            f"factors = {','.join(settings.factors)} needs at least {needed}: add stocks, widen "
+            "the universe, or use fewer factors."
+        )
+    return first
+
+
+def _first_decision(dates: pd.DatetimeIndex, history: int, settings: StudySettings) -> int:
+    delay, latest = fill_delay(settings.execution), len(dates) - LEAST_WINDOW_DAYS
+    wanted = settings.start or settings.not_before
+    first = history if wanted is None else int(dates.searchsorted(pd.Timestamp(wanted))) - delay
+    if history <= first <= latest:
+        return first
+    if settings.start is None:
+        return history
+    raise StatarbError(
+        f"Trading cannot start on {settings.start}: with the history that training needs, choose a "
+        f"day from {dates[history + delay]:%Y-%m-%d} to {dates[latest]:%Y-%m-%d}."
+    )
+
+
+def _account_rates(bundle: Bundle, bars: Bars, panel: Panel, settings: StudySettings) -> Floats:
+    """What the account's commission and slippage would take of a typical order in each row."""
+    if not (bundle.has_as_traded_prices and bundle.has_volume):
+        raise StatarbError(
+            f"Bundle {bundle.name!r} lacks volumes or as-traded prices, which each stock's own "
+            "costs need: set train_costs=flat."
+        )
+    cells = panel.days.day_of_row(), panel.stocks
+    traded = pd.DataFrame(bars.close * bars.volume).rolling(30, min_periods=1).mean().to_numpy()
+    position = settings.capital * (settings.leverage or 1) / np.diff(panel.offsets)[cells[0]]
+    rates = linear_cost_rates(
+        settings.commission,
+        settings.slippage,
+        _TYPICAL_ORDER * position,
+        bars.close[cells],
+        traded[cells],
+        panel.signal("volatility"),
+    )
+    return rates.astype(np.float32)

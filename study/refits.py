@@ -1,0 +1,169 @@
+"""Each refit's models and attributions: from the study's folder, the cache, or training."""
+
+from __future__ import annotations
+
+import json
+import shutil
+from collections.abc import Callable, Iterable
+from functools import cache as memoised
+from itertools import product
+from pathlib import Path
+from typing import Literal, TypeVar
+
+import numpy as np
+
+from zipline_statarb.attribution.sharpe import Attribution, attribute
+from zipline_statarb.models.base import Sample, load_arrays, save_arrays
+from zipline_statarb.models.ensemble import Ensemble, Member
+from zipline_statarb.models.registry import BUILT_IN, model_class
+from zipline_statarb.models.settings import ModelSettings
+from zipline_statarb.models.threshold import THRESHOLD_RULE
+from zipline_statarb.models.walk_forward import Window, purged, walk_forward
+from zipline_statarb.parallel import thread_map
+from zipline_statarb.progress import track
+from zipline_statarb.study import cache
+from zipline_statarb.study.dataset import Dataset
+from zipline_statarb.study.settings import StudySettings
+
+Span = Literal["training", "validation", "trading"]
+Stored = TypeVar("Stored")
+
+_BOOK_CODE = tuple(f"portfolio/{name}.py" for name in ("book", "kernels", "profit", "objective"))
+_CODE = ("models/*.py", "portfolio/cross_sections.py", *_BOOK_CODE)
+
+
+def fit_member(
+    name: str, training: Sample, validation: Sample, settings: ModelSettings, seed: int
+) -> Member:
+    return Member.sized(model_class(name).fit(training, validation, settings, seed), training)
+
+
+class Refits:
+    """Refits are numbered from 0. With a `folder`, whatever is asked for is also kept there."""
+
+    def __init__(self, data: Dataset, settings: StudySettings, folder: Path | None = None) -> None:
+        self.data, self.settings, self._folder = data, settings, folder
+        self.periods = walk_forward(
+            data.first_decision,
+            len(data.panel),
+            settings,
+            settings.execution,
+            data.periods_per_year,
+        )
+        self._seeds = range(settings.seed, settings.seed + settings.seeds)
+        self.member = memoised(self._member)
+        self.attribution = memoised(self._attribution)
+        self._sample_key = memoised(self._hash_sample)
+
+    def window(self, refit: int, span: Span) -> Window:
+        period = self.periods[refit]
+        if span != "trading":
+            return period.training if span == "training" else period.validation
+        last = min(period.trading.stop, len(self.data.panel) - 1)
+        window = purged(period.trading.start, last, self.settings.execution)
+        return Window(window.first, max(window.end, window.first), window.known_by)
+
+    def sample(self, refit: int, span: Span, penalty_bps: float = 0) -> Sample:
+        return self.data.sample(self.window(refit, span), self.settings, penalty_bps)
+
+    def ensemble(self, name: str, refit: int, penalty_bps: float = 0) -> Ensemble:
+        """The refit's model, trained with `penalty_bps` on top of the cost."""
+        return Ensemble.of([self.member(name, refit, seed, penalty_bps) for seed in self._seeds])
+
+    def train(self, names: Iterable[str]) -> None:
+        """Fit every refit and seed of these models, on all cores."""
+        for name in names:
+            if name != THRESHOLD_RULE:
+                jobs = list(product([name], range(len(self.periods)), self._seeds, [0]))
+                _run_all(lambda job: self.member(*job), jobs, f"Training {name}")
+
+    def attribute(self, names: Iterable[str]) -> None:
+        """Attribute every refit of these models, on all cores."""
+        trained = [name for name in names if name != THRESHOLD_RULE]
+        jobs = list(product(trained, range(len(self.periods)), ("validation", "trading")))
+        _run_all(lambda job: self.attribution(*job), jobs, "Attributing Sharpe")
+
+    def _member(self, name: str, refit: int, seed: int, penalty_bps: float) -> Member:
+        def train(folder: Path) -> None:
+            samples = [self.sample(refit, span, penalty_bps) for span in ("training", "validation")]
+            member = fit_member(
+                name, samples[0], samples[1], self.settings.only(ModelSettings), seed
+            )
+            member.model.save(folder / "model")
+            (folder / "size.json").write_text(json.dumps(member.size))
+
+        def load(folder: Path) -> Member:
+            size = json.loads((folder / "size.json").read_text())
+            return Member(model_class(name).load(folder / "model"), size)
+
+        label = f"{name}+{penalty_bps:g}bp" if penalty_bps else name
+        place = f"models/{label}/refit-{refit}-seed-{seed}"
+        return self._kept(
+            name, place, lambda: self._member_key(name, refit, seed, penalty_bps), train, load
+        )
+
+    def _attribution(self, name: str, refit: int, span: Span) -> Attribution:
+        """At λ = 1, on the days of the refit's validation or trading."""
+
+        def compute(folder: Path) -> None:
+            model = self.ensemble(name, refit)
+            sample = self.sample(refit, span).at_speed(model.speed)
+            performance = sample.objective(model.score(sample.features))
+            save_arrays(
+                folder / "slopes", **vars(attribute(performance, model.explain(sample.features)))
+            )
+
+        def load(folder: Path) -> Attribution:
+            stored = load_arrays(folder / "slopes")
+            return Attribution(**stored | {"periods_per_year": stored["periods_per_year"].item()})
+
+        def key() -> str:
+            members = [self._member_key(name, refit, seed, 0) for seed in self._seeds]
+            code = cache.code_digest("attribution/sharpe.py")
+            return cache.digest(members, self._sample_key(refit, span), code)
+
+        return self._kept(name, f"attributions/{name}/refit-{refit}-{span}", key, compute, load)
+
+    def _kept(
+        self,
+        model: str,
+        place: str,
+        key: Callable[[], str],
+        write: Callable[[Path], None],
+        load: Callable[[Path], Stored],
+    ) -> Stored:
+        own = None if self._folder is None else self._folder / place
+        if own is not None and own.is_dir():
+            return load(own)
+        # A user's model may change without our knowing, so its entry is never found again.
+        reusable = model in BUILT_IN
+        entry = cache.cache_root() / "refits" / (key() if reusable else cache.unique_name())
+        if not cache.found(entry):
+            with cache.new_folder(entry) as folder:
+                write(folder)
+        if own is not None:
+            with cache.new_folder(own) as folder:
+                shutil.copytree(entry, folder, dirs_exist_ok=True)
+        stored = load(entry)
+        if not reusable:
+            shutil.rmtree(entry)
+        return stored
+
+    def _member_key(self, name: str, refit: int, seed: int, penalty_bps: float) -> str:
+        samples = [self._sample_key(refit, span) for span in ("training", "validation")]
+        settings, code = self.settings.only(ModelSettings), cache.code_digest(*_CODE)
+        return cache.digest(name, samples, settings, seed, float(penalty_bps), code)
+
+    def _hash_sample(self, refit: int, span: Span) -> str:
+        sample = self.sample(refit, span)
+        objective, days = sample.objective, sample.objective.days
+        # The first day's links point outside the sample, and are never followed.
+        links = days.back[days.rows(slice(1, None))] if len(days) else np.empty(0)
+        arrays = (sample.features, objective.returns, objective.cost_rates, days.basis, links)
+        facts = (objective.rules, objective.drift, objective.periods_per_year)
+        return cache.digest(*arrays, days.offsets, days.volatility, *facts)
+
+
+def _run_all(work: Callable[[Stored], object], jobs: list[Stored], description: str) -> None:
+    for _ in track(thread_map(work, jobs), description, len(jobs)):
+        pass

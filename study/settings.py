@@ -1,0 +1,173 @@
+"""Every setting of a study in one flat class, and the presets."""
+
+from __future__ import annotations
+
+import datetime
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Any, Literal, Self
+
+from pydantic import field_validator, model_validator
+
+from zipline_statarb.attribution.multipliers import RULES, TRANSFORMS, MultiplierSettings
+from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.execution.settings import FRICTIONLESS, ExecutionSettings
+from zipline_statarb.models.settings import EnsembleSettings, ModelSettings, ScheduleSettings
+from zipline_statarb.pipeline_factors.settings import FeatureSettings
+from zipline_statarb.portfolio.settings import PortfolioSettings
+from zipline_statarb.settings import Names
+from zipline_statarb.study.arms import Arm
+
+_AS_PUBLISHED: Mapping[str, Any] = {
+    **FRICTIONLESS,
+    "headline": "ffn/stabilised",
+    "factor_lag": 0,
+    "min_price": 0.0,
+    "dollar_neutral": False,
+    "drift": False,
+}
+PRESETS: Mapping[str, Mapping[str, Any]] = {
+    "default": {},
+    "paper": {
+        **_AS_PUBLISHED,
+        "universe": "complete",
+        "factors": "ff5",
+        "execution": "close",
+        "reproject": False,
+        "transforms": tuple(TRANSFORMS),
+        "commission": "bps:5",
+        "not_before": "2006-01-01",
+    },
+    "review": {
+        **_AS_PUBLISHED,
+        "universe": "largest",
+        "universe_size": 346,
+        "factors": "market",
+        "regime": "ar1",
+        "features": "pre_res, cum_res, res_vol, res_skew, res_kurt, dollar_volume, pred_res",
+        "execution": "next_close",
+        "models": "ffn",
+        "commission": "per-share:0.004,min=1",
+        "not_before": "2020-01-01",
+    },
+}
+
+
+class StudySettings(
+    FeatureSettings,
+    PortfolioSettings,
+    ScheduleSettings,
+    EnsembleSettings,
+    ModelSettings,
+    MultiplierSettings,
+    ExecutionSettings,
+):
+    preset: str = "default"
+    # The first and last traded days. If unset, as early and as late as the data allow.
+    start: datetime.date | None = None
+    end: datetime.date | None = None
+    # Where `start` is unset, trading waits for this date, if the data reach it.
+    not_before: datetime.date | None = None
+    # The last date that may be seen.
+    holdout: datetime.date | None = None
+    headline: str = "ffn"
+    # The multiplier arms in the summary.
+    rules: Names = RULES
+    transforms: Names = ("magnitude",)
+    # Train on `cost_bps`, or on each stock's own commission and slippage at this capital.
+    train_costs: Literal["flat", "account"] = "flat"
+
+    @field_validator("hidden", mode="before")
+    @classmethod
+    def _split_sizes(cls, sizes: Any) -> Any:
+        return (
+            [sizes]
+            if isinstance(sizes, int)
+            else sizes.split(",")
+            if isinstance(sizes, str)
+            else sizes
+        )
+
+    @field_validator("start", "end", "not_before", "holdout", mode="before")
+    @classmethod
+    def _written_date(cls, date: Any) -> Any:
+        """Pydantic would take 2020 or 20200102 for seconds since 1970."""
+        try:
+            return datetime.date.fromisoformat(str(date)) if isinstance(date, str | int) else date
+        except ValueError:
+            raise ValueError("write a date as year-month-day, such as 2020-01-31") from None
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        for kind, chosen, known in (
+            ("rule", self.rules, RULES),
+            ("transform", self.transforms, TRANSFORMS),
+        ):
+            for name in set(chosen) - set(known):
+                raise unknown(kind, name, known)
+        if self.start and self.last_date and self.start >= self.last_date:
+            raise ValueError(f"start, {self.start}, must come before end and holdout")
+        Arm.parse(self.headline, self.models)
+        return self
+
+    @property
+    def last_date(self) -> datetime.date | None:
+        return min(filter(None, (self.end, self.holdout)), default=None)
+
+    @property
+    def arms(self) -> list[Arm]:
+        """The arms of the summary: the headline, each model, then the multipliers."""
+        arms = [Arm.parse(self.headline, self.models), *map(Arm, self.models)]
+        for model in sorted(set(self.models) - {"linear"}):
+            arms += [Arm(model, rule, form) for form in self.transforms for rule in self.rules]
+        return [arm for arm in dict.fromkeys(arms) if arm.possible_with(self.models)]
+
+
+def load_settings(
+    preset: str | None = None, file: Path | str | None = None, **changes: Any
+) -> StudySettings:
+    """A preset, overridden by a TOML file, overridden by `changes`."""
+    given = {**(_read_toml(Path(file)) if file else {}), **changes}
+    name = str(preset or given.get("preset", "default")).lower()
+    if name not in PRESETS:
+        raise unknown("preset", name, PRESETS)
+    values = {**PRESETS[name], **given, "preset": name}
+    if "headline" not in given:
+        models = EnsembleSettings.parse({k: v for k, v in values.items() if k == "models"}).models
+        if values.get("headline", "ffn").partition("/")[0] not in models:
+            values["headline"] = models[0]
+    return StudySettings.parse(values)
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read each KEY=VALUE, with the value as TOML where it is that, and otherwise as text."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals:
+            raise StatarbError(f"--set {assignment} has no value: write KEY=VALUE.")
+        try:
+            value = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            value = text.strip().strip("[]")
+        values[_setting_name(key)] = value
+    return values
+
+
+def _setting_name(key: str) -> str:
+    return key.strip().lower().replace("-", "_")
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    try:
+        values = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise StatarbError(f"{path}: {error.strerror}. Check the path.") from None
+    except ValueError as error:
+        raise StatarbError(
+            f'{path} is not UTF-8 TOML: {error}. Write lines such as factors = "ff5".'
+        ) from None
+    if not values:
+        raise StatarbError(f"{path} holds no settings: add some, or leave out -c.")
+    return {_setting_name(key): value for key, value in values.items()}

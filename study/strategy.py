@@ -1,0 +1,120 @@
+"""An arm as it trades: features from the bundle's pipeline, scores from each date's model."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.bundles import Bundle
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.study.arms import Arm
+from zipline_statarb.study.feature_runs import FeatureRuns
+from zipline_statarb.study.legs import Leg, Memory
+from zipline_statarb.study.panel import Panel
+
+if TYPE_CHECKING:
+    from zipline_statarb.study.study import Study
+
+# Each pipeline run also computes its look-back, so longer chunks are cheaper but hold more memory.
+_STOCK_DAYS_IN_A_CHUNK = 400_000
+_LEAST_CHUNK = 126
+
+
+class Strategy:
+    """Ask for `weights` on rising dates. Days are numbered as the bundle's sessions."""
+
+    def __init__(self, study: Study, arm: Arm, bundle: Bundle, past_holdout: bool = False) -> None:
+        self.study, self.arm, self.bundle = study, arm, bundle
+        self._legs = study.legs(arm)
+        self._runs = FeatureRuns(bundle, study.settings, study.manifest["listed"])
+        self._regimes = study.regime_schedule
+        self._sessions = bundle.sessions
+        self._panel_start = self._sessions.get_loc(study.data.panel.dates[0])
+        periods = study.refits.periods
+        self._starts = [self._panel_start + period.trading.start for period in periods]
+        self._end = min(self._panel_start + periods[-1].trading.stop, len(self._sessions))
+        holdout = None if past_holdout else study.settings.holdout
+        self._sealed_from = len(self._sessions)
+        if holdout is not None:
+            self._sealed_from = self._sessions.searchsorted(pd.Timestamp(holdout), "right")
+        self._wanted_end = min(self._end, self._sealed_from)
+        self._chunk: Panel | None = None
+        self._chunk_start = 0
+        self._memory: Memory | None = None
+        self._next_day: int | None = None
+
+    def require_covered(self, first: pd.Timestamp, last: pd.Timestamp) -> None:
+        """Refuse decision dates that are in sample, sealed or past the last refit's reach.
+
+        Features are then computed no further than `last`.
+        """
+        self._day(first)
+        self._wanted_end = self._day(last) + 1
+
+    def weights(self, date: pd.Timestamp) -> Floats:
+        """The target weights, by sid, that are decided at this session's close."""
+        day = self._day(date)
+        if not any(leg.remembers for leg in self._legs):
+            self._next_day = day
+        elif self._next_day is None or day < self._next_day:
+            self._next_day = self._recall(day)
+        for step in range(self._next_day, day + 1):
+            today = self._features(step)
+            book, self._memory = self._leg(step).decide(today, self._memory)
+        self._next_day = day + 1
+        weights = np.zeros(len(self.bundle.symbols))
+        weights[today.stocks] = book.weights
+        return weights
+
+    def _day(self, date: pd.Timestamp) -> int:
+        sessions = self._sessions
+        day = int(sessions.searchsorted(date))
+        if self._sealed_from <= day < len(sessions):
+            raise StatarbError(
+                f"{date:%Y-%m-%d} is past the hold-out of {self.study.path}: end by "
+                f"{self.study.settings.holdout}, or open it with `statarb evaluate --holdout`."
+            )
+        if not self._starts[0] <= day < self._end or sessions[day] != date:
+            first, last = sessions[[self._starts[0], min(self._end, self._sealed_from) - 1]]
+            raise StatarbError(
+                f"No model of {self.study.path} covers a decision on {date:%Y-%m-%d} out of "
+                f"sample: decide on sessions from {first:%Y-%m-%d} to {last:%Y-%m-%d}, or train "
+                "again."
+            )
+        return day
+
+    def _leg(self, day: int) -> Leg:
+        return self._legs[int(np.searchsorted(self._starts, day, "right")) - 1]
+
+    def _features(self, day: int) -> Panel:
+        if self._chunk is None or not 0 <= day - self._chunk_start < len(self._chunk):
+            length = max(_STOCK_DAYS_IN_A_CHUNK // len(self.bundle.symbols), _LEAST_CHUNK)
+            end = max(min(day + length, self._wanted_end), day + 1)
+            self._chunk = None
+            self._chunk, self._chunk_start = (
+                self._runs.run(day, end, self._regimes).worked_out(),
+                day,
+            )
+        return self._chunk[day - self._chunk_start : day - self._chunk_start + 1]
+
+    def _recall(self, day: int) -> int:
+        """Run a rule with a memory over the study's own days before `day`, and say how far.
+
+        So a book that is smoothed, or held within a band, does not depend on where a run starts.
+        """
+        panel = self.study.data.panel
+        reached = min(day, self._panel_start + len(panel))
+        self._memory = None
+        for leg, first, end in zip(
+            self._legs, self._starts, [*self._starts[1:], reached], strict=True
+        ):
+            if first < reached:
+                days = slice(first - self._panel_start, min(end, reached) - self._panel_start)
+                _, self._memory = leg.decide(panel[days], self._memory)
+        if self._memory is not None:
+            sids = pd.Index(self.bundle.symbols).get_indexer(self.study.data.symbols)
+            self._memory = self._memory.renumbered(sids)
+        return reached

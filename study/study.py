@@ -1,0 +1,130 @@
+"""A trained study and the folder that holds it.
+
+    study.json     settings, the bundle's identity, and the name of the current data folder
+    summary.csv    a row for each arm
+    data-*/        features, prices, models, attributions and returns
+    tables/        what `statarb evaluate` and `statarb diagnose` found
+    openings/      each look past the hold-out
+
+Training fills a new data folder and then replaces study.json, so a study is never half written.
+"""
+
+from __future__ import annotations
+
+import datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
+from zipline_statarb.storage import read_manifest, write_manifest
+from zipline_statarb.study.arms import Arm
+from zipline_statarb.study.caveats import caveats
+from zipline_statarb.study.dataset import Dataset
+from zipline_statarb.study.experiment import Experiment
+from zipline_statarb.study.refits import Refits
+from zipline_statarb.study.settings import StudySettings
+
+if TYPE_CHECKING:
+    from zipline_statarb.bundles import Bundle
+    from zipline_statarb.study.strategy import Strategy
+
+MANIFEST, KIND, FORMAT_VERSION = "study.json", "study", 1
+SUMMARY_FILE, TABLES_FOLDER, HOLDOUT_FOLDER = "summary.csv", "tables", "holdout"
+
+
+class Study(Experiment):
+    """An `Experiment` that was trained by `train` and stored. It needs no bundle to be read."""
+
+    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+        self.path, self.manifest = path, manifest
+        self.data_folder = path / manifest["data"]
+        self.bundle_name: str = manifest["bundle"]["bundle"]
+        settings = StudySettings.parse(manifest["settings"])
+        super().__init__(Refits(Dataset.load(self.data_folder), settings, self.data_folder))
+
+    @classmethod
+    def open(cls, path: Path | str) -> Study:
+        folder = Path(path)
+        return cls(folder, read_manifest(folder / MANIFEST, KIND, FORMAT_VERSION))
+
+    def __repr__(self) -> str:
+        first, last = self.decision_dates[[0, -1]]
+        return f"Study({str(self.path)!r}, {self.headline}, {first:%Y-%m-%d} to {last:%Y-%m-%d})"
+
+    @property
+    def summary(self) -> pd.DataFrame:
+        """The figures that training found, a row for each arm, the headline first."""
+        return pd.read_parquet(self.data_folder / "summary.parquet")
+
+    @cached_property
+    def _stored_returns(self) -> pd.DataFrame:
+        return pd.read_parquet(self.data_folder / "returns.parquet")
+
+    def returns(self, arm: str | Arm | None = None) -> pd.DataFrame:
+        name, stored = str(self.arm(arm)), self._stored_returns
+        return stored[name].copy() if name in stored else super().returns(name)
+
+    @property
+    def regime_schedule(self) -> RegimeSchedule:
+        return RegimeSchedule.from_dict(self.manifest["regimes"])
+
+    @property
+    def caveats(self) -> list[str]:
+        """What in the data or the settings could flatter every figure of this study."""
+        facts = self.manifest
+        return list(caveats(self.settings, facts["simulated"], facts["member_coverage"]))
+
+    def open_bundle(self, bundle: Bundle | None = None) -> Bundle:
+        """The study's bundle, or the one given, once it is known to hold the same market."""
+        from zipline_statarb.bundles import open_bundle
+
+        bundle = bundle or open_bundle(self.bundle_name)
+        bundle.require_same(self.manifest["bundle"])
+        return bundle
+
+    def strategy(
+        self, arm: str | None = None, bundle: Bundle | None = None, past_holdout: bool = False
+    ) -> Strategy:
+        """The arm as it trades: from the bundle's pipeline and each date's model."""
+        from zipline_statarb.study.strategy import Strategy
+
+        return Strategy(self, self.arm(arm), self.open_bundle(bundle), past_holdout)
+
+    def record_opening(self, purpose: str) -> None:
+        """Note a look past the hold-out."""
+        now = datetime.datetime.now(datetime.UTC)
+        record = {"when": now.isoformat(timespec="seconds"), "purpose": purpose}
+        write_manifest(self.path / "openings" / f"{now:%Y%m%dT%H%M%S%f}.json", "opening", 1, record)
+
+    @property
+    def openings(self) -> pd.DataFrame:
+        """`when` and for what `purpose` the hold-out has been opened."""
+        paths = sorted(self.path.glob("openings/*.json"))
+        records = [read_manifest(path, "opening", 1) for path in paths]
+        return pd.DataFrame(records, columns=["when", "purpose"])
+
+    def open_holdout(self, purpose: str = "open_holdout") -> Study:
+        """Record an opening, and carry the walk-forward on past the hold-out in `holdout/`."""
+        from zipline_statarb.study.training import train
+
+        bundle = self.open_bundle()
+        settings = self.settings.changed(holdout=None, start=self.returns().index[0].date())
+        if self.settings.holdout is None or (
+            min(bundle.sessions[-1].date(), settings.end or datetime.date.max)
+            <= self.settings.holdout
+        ):
+            raise StatarbError(
+                f"{self.path} has no sealed days: train with a holdout before the data end."
+            )
+        self.record_opening(purpose)
+        return train(
+            bundle,
+            self.path / HOLDOUT_FOLDER,
+            settings,
+            overwrite=True,
+            listed=self.manifest["listed"],
+        )

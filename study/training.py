@@ -1,0 +1,142 @@
+"""Train a study walk-forward and store it."""
+
+from __future__ import annotations
+
+import shutil
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock, Timeout
+
+from zipline_statarb.bundles import Bundle, open_bundle
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.models.registry import model_class
+from zipline_statarb.models.threshold import THRESHOLD_RULE
+from zipline_statarb.pipeline_factors.universe import complete_symbols, universe_rule
+from zipline_statarb.storage import (
+    PARTIAL_SUFFIX,
+    read_manifest,
+    require_own_folder,
+    write_csv,
+    write_manifest,
+    write_parquet,
+)
+from zipline_statarb.study import cache
+from zipline_statarb.study.experiment import Experiment
+from zipline_statarb.study.preparation import last_session, prepare
+from zipline_statarb.study.refits import Refits
+from zipline_statarb.study.settings import StudySettings, load_settings
+from zipline_statarb.study.study import (
+    FORMAT_VERSION,
+    HOLDOUT_FOLDER,
+    KIND,
+    MANIFEST,
+    SUMMARY_FILE,
+    TABLES_FOLDER,
+    Study,
+)
+from zipline_statarb.study.summary import summarise
+from zipline_statarb.study.trials import record_trial
+
+
+def train(
+    bundle: Bundle | str,
+    path: Path | str,
+    settings: StudySettings | None = None,
+    *,
+    overwrite: bool = False,
+    listed: Sequence[str] | None = None,
+) -> Study:
+    """Compute features, refit the models, attribute their Sharpe and trade every arm.
+
+    Run again after an interrupt, it repeats no finished refit. A study already at `path` is
+    brought up to date if it has the same settings, and otherwise replaced only with `overwrite`.
+    `listed` fixes the stocks of a "complete" universe.
+    """
+    folder, settings = Path(path), settings or load_settings()
+    bundle = open_bundle(bundle) if isinstance(bundle, str) else bundle
+    require_own_folder(folder, MANIFEST, KIND)
+    for name in set(settings.models) - {THRESHOLD_RULE}:
+        model_class(name)
+    if (folder / MANIFEST).is_file() and not overwrite:
+        listed = listed or _require_same_study(folder, bundle, settings)["listed"]
+    last = last_session(bundle, settings)
+    if listed is None and settings.universe == "complete":
+        listed = complete_symbols(bundle, last)
+    listed = None if listed is None else list(listed)
+    data, regimes = prepare(bundle, settings, listed)
+
+    with _only_writer(folder):
+        name = f"data-{uuid.uuid4().hex[:8]}"
+        # The suffix stays until the manifest names the folder, to mark a kill's leavings as ours.
+        building = folder / f"{name}{PARTIAL_SUFFIX}"
+        try:
+            experiment = Experiment(Refits(data, settings, building))
+            summary = _fill(building, experiment)
+        except BaseException:
+            shutil.rmtree(building, ignore_errors=True)
+            raise
+        manifest = {
+            "data": name,
+            "settings": settings.model_dump(mode="json"),
+            "bundle": bundle.fingerprint(last),
+            "simulated": bundle.simulated,
+            "universe": universe_rule(bundle, settings),
+            "member_coverage": bundle.member_coverage(experiment.decision_dates[0], last),
+            "listed": listed,
+            "regimes": regimes.to_dict(),
+            "versions": cache.library_versions(),
+        }
+        record_trial(
+            bundle.name, experiment, dict(zip(summary["arm"], summary["net_sharpe"], strict=True))
+        )
+        _publish(folder, building, manifest, summary)
+    return Study.open(folder)
+
+
+def _require_same_study(folder: Path, bundle: Bundle, settings: StudySettings) -> dict[str, Any]:
+    stored = read_manifest(folder / MANIFEST, KIND, FORMAT_VERSION)
+    before = StudySettings.parse(stored["settings"])
+    changed = [name for name, value in settings if value != getattr(before, name)]
+    if stored["bundle"]["bundle"] != bundle.name:
+        changed.insert(0, "bundle")
+    if changed:
+        raise StatarbError(
+            f"{folder} holds a study with another {', '.join(changed[:4])}: choose a new folder, "
+            "or pass --overwrite."
+        )
+    return stored
+
+
+def _only_writer(folder: Path) -> Any:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        return FileLock(folder / f".lock{PARTIAL_SUFFIX}").acquire(timeout=0)
+    except Timeout:
+        raise StatarbError(
+            f"{folder} is being trained by another process: wait for it, or choose a new folder."
+        ) from None
+
+
+def _fill(folder: Path, experiment: Experiment) -> pd.DataFrame:
+    experiment.refits.train(experiment.settings.models)
+    experiment.refits.attribute(experiment.settings.models)
+    summary, returns = summarise(experiment, experiment.arms)
+    experiment.data.save(folder)
+    write_parquet(summary, folder / "summary.parquet")
+    write_parquet(pd.concat(returns, axis=1), folder / "returns.parquet")
+    return summary
+
+
+def _publish(folder: Path, built: Path, manifest: dict[str, Any], summary: pd.DataFrame) -> None:
+    for outdated in (TABLES_FOLDER, HOLDOUT_FOLDER):
+        shutil.rmtree(folder / outdated, ignore_errors=True)
+    current = built.rename(folder / manifest["data"])
+    write_manifest(folder / MANIFEST, KIND, FORMAT_VERSION, manifest)
+    write_csv(summary, folder / SUMMARY_FILE)
+    for data in folder.glob("data-" + "[0-9a-f]" * 8 + "*"):
+        if data != current and data.suffix in ("", PARTIAL_SUFFIX):
+            shutil.rmtree(data, ignore_errors=True)
