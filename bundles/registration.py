@@ -3,9 +3,12 @@
 from functools import partial
 from typing import Any
 
+import click
+
 from zipline_statarb.bundles import store
 from zipline_statarb.bundles.bundle import open_bundle
 from zipline_statarb.bundles.calendars import trading_calendar
+from zipline_statarb.bundles.ingestion import ingest_again
 from zipline_statarb.errors import StatarbError
 
 
@@ -31,5 +34,9 @@ def register_bundles() -> list[str]:
 
 
 def _ingest_again(name: str, *_: Any) -> None:
+    """What `zipline ingest -b NAME` calls. Ours makes its own folder, so that it appears whole."""
     store.remove_empty_ingestions(name)
-    raise StatarbError(f"Run `statarb ingest {name} PRICES`.")
+    try:
+        ingest_again(open_bundle(name))
+    except StatarbError as error:
+        raise click.ClickException(str(error)) from None

@@ -4,20 +4,28 @@ import os
 import re
 import shutil
 import uuid
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
 from filelock import FileLock
 
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.storage import PARTIAL_SUFFIX
+from zipline_statarb.storage import PARTIAL_SUFFIX, atomic_file
 
 MANIFEST = "statarb.json"
 KIND = "statarb bundle"
 FORMAT_VERSION = 1
+FINDINGS = "quality.csv"
+REGISTRATION = "from zipline_statarb.bundles import register_bundles; register_bundles()"
 
+# zipline runs this file in every environment that shares ZIPLINE_ROOT, with or without us.
+_EXTENSION = f"""from importlib.util import find_spec
+
+if find_spec("zipline_statarb"):
+    {REGISTRATION}
+"""
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,63}")
 _ZIPLINES_OWN = ("csvdir", "quandl", "quantopian-quandl")
 
@@ -60,9 +68,18 @@ def remove_empty_ingestions(name: str) -> None:
             folder.rmdir()
 
 
-@contextmanager
-def new_ingestion(name: str) -> Iterator[Path]:
-    """Yield a hidden folder that becomes the bundle's newest ingestion if the block succeeds."""
+def add_extension() -> bool:
+    """Have zipline register our bundles as it starts. False if the user's extension won't."""
+    path = zipline_root() / "extension.py"
+    if path.is_file() and (code := path.read_bytes().strip()):
+        return b"zipline_statarb" in code
+    with atomic_file(path) as scratch:
+        scratch.write_text(_EXTENSION, encoding="utf-8")
+    return True
+
+
+def new_ingestion(name: str, fill: Callable[[Path], None]) -> Path:
+    """Have `fill` write a hidden folder, which then becomes the bundle's newest ingestion."""
     require_own_name(name)
     folder = bundle_folder(name)
     folder.mkdir(parents=True, exist_ok=True)
@@ -72,8 +89,8 @@ def new_ingestion(name: str) -> Iterator[Path]:
         scratch = folder / f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}"
         scratch.mkdir()
         try:
-            yield scratch
+            fill(scratch)
             now = pd.Timestamp.now("UTC").tz_localize(None)
-            scratch.rename(folder / now.isoformat().replace(":", ";"))
+            return scratch.rename(folder / now.isoformat().replace(":", ";"))
         finally:
             shutil.rmtree(scratch, ignore_errors=True)

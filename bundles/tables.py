@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from zipline_statarb.bundles.cells import Notation, is_text, numbers, trimmed
 from zipline_statarb.bundles.dates import dates, day_comes_first
@@ -13,8 +14,6 @@ from zipline_statarb.bundles.files import MAX_SIDE_FILE_BYTES, find_sources
 from zipline_statarb.bundles.grids import Grid, frame_grid, match_columns, name_key, read_grids
 from zipline_statarb.bundles.symbols import normalise_symbol
 from zipline_statarb.errors import StatarbError
-
-__all__ = ["Table", "normalise_symbol", "parse_dates", "parse_numbers", "read_table"]
 
 Table = Path | str | pd.DataFrame
 
@@ -68,9 +67,41 @@ def parse_dates(values: pd.Series, source: Path | str | None = None) -> pd.Serie
     return pd.Series(parsed.astype("datetime64[ns]"), values.index, name=values.name)
 
 
+def parse_symbols(values: pd.Series) -> pd.Series:
+    return values.map({name: normalise_symbol(name) for name in values.unique()})
+
+
+def source_of(table: pd.DataFrame) -> str:
+    return str(table.attrs["notation"].source)
+
+
+def dated_rows(table: pd.DataFrame, column: str) -> pd.DataFrame:
+    """symbol, date and a positive number in `column`, once for each symbol and date."""
+    rows = pd.DataFrame(
+        {
+            "symbol": parse_symbols(table["symbol"]),
+            "date": parse_dates(table["date"]),
+            column: table[column],
+        }
+    )
+    rows = rows[rows[column] > 0].drop_duplicates()
+    for row in rows[rows["date"].isna() | (rows["symbol"] == "")].head(1).itertuples():
+        raise StatarbError(
+            f"{source_of(table)}: the row with {column} {row[3]:g} lacks its symbol or date. "
+            "Fill it in, or remove the row."
+        )
+    for row in rows[rows.duplicated(["symbol", "date"])].head(1).itertuples():
+        raise StatarbError(
+            f"{source_of(table)}: {row.symbol} has two values of {column} on {row.date.date()}. "
+            "Keep one."
+        )
+    rows.attrs = {}
+    return rows.sort_values(["symbol", "date"], ignore_index=True)
+
+
 def _cells(values: pd.Series) -> pa.Array:
     cells = frame_grid(values.reset_index(drop=True).to_frame(), "").columns[0]
-    return pa.compute.if_else(pa.compute.equal(cells, ""), None, cells) if is_text(cells) else cells
+    return pc.if_else(pc.equal(cells, ""), None, cells) if is_text(cells) else cells
 
 
 def _notation(values: pd.Series, source: Path | str | None) -> Notation:

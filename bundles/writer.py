@@ -13,7 +13,7 @@ from zipline_statarb.bundles import store
 from zipline_statarb.bundles.calendars import periods_per_year, pipeline_domain, trading_calendar
 from zipline_statarb.bundles.market import Bars, Market, forward_fill
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.storage import write_manifest
+from zipline_statarb.storage import write_csv, write_manifest
 
 # zipline keeps thousandths of a price, and volume, in 32 unsigned bits.
 TICK = 0.001
@@ -27,10 +27,16 @@ _ROWS_PER_CHUNK = 16384
 Rows = NDArray[np.intp]
 
 
-def write_bundle(name: str, market: Market, notes: Mapping[str, Any] | None = None) -> Path:
+def write_bundle(
+    name: str,
+    market: Market,
+    *,
+    recipe: Mapping[str, Any] | None = None,
+    findings: pd.DataFrame | None = None,
+) -> Path:
     """Store `market` as the newest ingestion of the bundle `name`, and return its folder.
 
-    Sid j is `market.bars.symbols[j]`. `notes` are added to the manifest.
+    Sid j is `market.bars.symbols[j]`. Ingest passes its arguments as `recipe`, and its `findings`.
     """
     calendar, bars = trading_calendar(market.calendar), market.bars
     _require_storable(market, calendar)
@@ -50,15 +56,19 @@ def write_bundle(name: str, market: Market, notes: Mapping[str, Any] | None = No
         "has_volume": bool(market.has_volume and bars.volume.any()),
         "has_as_traded_prices": market.has_as_traded_prices,
         "symbols": list(bars.symbols),
-        **(notes or {}),
+        "recipe": recipe,
     }
-    with store.new_ingestion(name) as folder:
+
+    def fill(folder: Path) -> None:
         _write_daily_bars(folder, bars, calendar, sessions, first, last)
         _write_minute_metadata(folder, calendar, sessions)
         _write_databases(folder, bars, calendar.name, sessions[first], sessions[last + 1])
         _write_side_tables(folder, market)
+        if findings is not None:
+            write_csv(findings, folder / store.FINDINGS)
         write_manifest(folder / store.MANIFEST, store.KIND, store.FORMAT_VERSION, manifest)
-    return store.latest_ingestion(name) or folder
+
+    return store.new_ingestion(name, fill)
 
 
 def _require_storable(market: Market, calendar: Any) -> None:

@@ -1,0 +1,223 @@
+"""Restore prices as traded, with each split and dividend counted exactly once."""
+
+import numpy as np
+
+from zipline_statarb.bundles.evidence import (
+    CERTAIN,
+    ENOUGH,
+    Basis,
+    factor_steps,
+    miss,
+    odds_of_falls,
+    on_ticks,
+    rounded_to_cents,
+    simple_ratio,
+    split_votes,
+)
+from zipline_statarb.bundles.history import Array, History
+from zipline_statarb.bundles.market import forward_fill
+from zipline_statarb.bundles.price_rows import Layout
+from zipline_statarb.bundles.quality import Findings, Kind
+from zipline_statarb.errors import StatarbError
+
+_SPLIT_RATIOS = np.log([1.25, 4 / 3, 1.5, *range(2, 11), 15, 20, 25, 30, 40, 50, 100])
+
+
+def restore(history: History, basis: Basis, findings: Findings) -> bool | None:
+    """Undo the vendor's adjustments. Returns whether prices are now as traded, None if unknown."""
+    _drop_disagreements(history, findings)
+    if "traded_close" in history or "split_close" in history or Layout.SIGNED in history.layout:
+        _restore_from_traded(history, basis, findings)
+        return True
+    factor, seen_as_traded = _undo_splits(history, basis)
+    knows_splits = "split" in history.columns or basis.stated == "none"
+    dividend_free = basis.stated in ("none", "splits") or seen_as_traded
+    if "adj_close" in history:
+        listed = history["dividend"].copy()
+        knows_splits |= _read_factor(history, history["adj_close"], findings)
+        _merge_listed_dividends(history, listed)
+        _settle_dividend_units(history, factor, CERTAIN, findings)
+        if not knows_splits and on_ticks(history["close"]):
+            return None if on_ticks(history["adj_close"]) else True
+        return knows_splits
+    if history["dividend"][1:].any():
+        if not dividend_free and basis.includes_dividends(history):
+            rounded = rounded_to_cents(history["close"] / factor)
+            _undo_dividends(history)
+            latest = history["close"][np.flatnonzero(history["dividend"])[-1] :]
+            return knows_splits and not rounded and on_ticks(latest)
+        _settle_dividend_units(history, factor, ENOUGH, findings)
+        dividend_free = True
+    if Layout.ADJUSTED in history.layout or basis.stated == "all":
+        return False
+    if knows_splits and dividend_free:
+        return True
+    if on_ticks(history["close"]):
+        return True if knows_splits and "dividend" in history.columns else None
+    return False
+
+
+def _drop_disagreements(history: History, findings: Findings) -> None:
+    """A close that leaves its adjusted close for one day is a bad tick, not two actions."""
+    if "adj_close" not in history:
+        return
+    steps, noise = factor_steps(history["adj_close"], history["close"])
+    if (
+        np.median(noise * np.minimum(history["close"], history["adj_close"].clip(1e-9)).clip(0, 5))
+        > 0.1
+    ):
+        raise StatarbError(
+            f"{history.symbol}'s adjusted close does not follow its close: check the columns, "
+            "or leave it out with --column adj_close=."
+        )
+    size = np.abs(steps[:-1])
+    odd = (size > np.maximum(noise[:-1], 0.002)) & (np.abs(steps[:-1] + steps[1:]) < size / 10)
+    for bar in np.flatnonzero(odd):
+        findings.add(Kind.BAD_TICK, history.symbol, history.days[bar], "its two closes disagree")
+    history.keep(~np.append(odd, False))
+
+
+def _restore_from_traded(history: History, basis: Basis, findings: Findings) -> None:
+    """The file has the traded close, so every step in its other closes is an action."""
+    values, factor = history.values, np.ones(len(history.days))
+    if "traded_close" in history:
+        known = history["traded_close"] / history["close"]
+        factor = np.nan_to_num(forward_fill(known), nan=known[~np.isnan(known)][:1].sum() or 1)
+        values["split_close" if "adj_close" in history else "adj_close"] = history["close"]
+        if (
+            Layout.EARLY_DIVIDENDS in history.layout
+            and history["dividend"].any()
+            and basis.dividends_are_early
+        ):
+            values["dividend"] = np.append(0, history["dividend"][:-1])
+        history.scale(factor)
+    history["split"][0] = 1
+    if "split_close" in history:
+        steps, noise = factor_steps(history["split_close"], history["close"])
+        for bar in np.flatnonzero((np.abs(steps) > 2 * noise) & (history["split"] == 1)):
+            history["split"][bar] = simple_ratio(steps[bar], 2 * noise[bar])
+    if "adj_close" in history:
+        listed = history["dividend"].copy()
+        _read_factor(history, history["adj_close"], findings)
+        _merge_listed_dividends(history, listed)
+    if "traded_close" in history:
+        later = _later(history["split"]) * (factor[-1] if abs(np.log(factor[-1])) > 0.2 else 1)
+        values["volume"] = history["volume"] / later
+        _settle_dividend_units(history, later, ENOUGH, findings)
+
+
+def _undo_splits(history: History, basis: Basis) -> tuple[Array, bool]:
+    """Returns what prices were multiplied by, and whether every split showed in them already."""
+    split, votes = history["split"], split_votes(history)
+    split[0] = 1
+    unclear = (split != 1) & (votes == 0)
+    if "adj_close" in history and unclear.any():
+        steps, _ = factor_steps(history["adj_close"], history["close"])
+        moves = history.moves()
+        for bar in np.flatnonzero(unclear):
+            fall = np.log(split[bar])
+            if abs(steps[bar]) < abs(fall) / 2:
+                votes[bar] = 1
+            elif abs(steps[bar] / fall - 1) < 0.01 and miss(moves, bar, fall) < miss(moves, bar, 0):
+                votes[bar] = -1
+        unclear = (split != 1) & (votes == 0)
+    others = False
+    if unclear.any() or history.later_split != 1:
+        decided = votes.sum() and basis.stated is None
+        others = votes.sum() > 0 if decided else basis.includes_splits(history)
+    applied = (votes > 0) | (unclear & others)
+    factor = _later(np.where(applied, split, 1)) * (history.later_split if others else 1)
+    history.scale(factor)
+    history.values["volume"] = history["volume"] / factor
+    return factor, bool((votes < 0).any() and not applied.any())
+
+
+def _read_factor(history: History, adjusted: Array, findings: Findings) -> bool:
+    """Take dividends, and splits not yet known, from `adjusted`. Returns whether it had splits."""
+    close, split = history["close"], history["split"]
+    steps, noise = factor_steps(adjusted, close)
+    steps -= np.log(split)
+    if np.median(noise) > 5e-4:
+        steps = _gather_small_steps(steps, noise)
+    moves, found = history.moves() + np.log(split), False
+    # Returns add a dividend to the day's close. Adjusted closes take it off the one before.
+    added = "total_return" in history.columns
+    for bar in np.flatnonzero((steps < -noise) | (steps > 0.2)):
+        step, slack = steps[bar], 2 * noise[bar]
+        ratio = _split_within(step, slack)
+        fits = abs(step) > 0.02 and miss(moves, bar, step) < np.abs(moves[:, bar]).max() / 2
+        if ratio != 1 and (fits or added):
+            split[bar] *= ratio
+            steps[bar] -= np.log(ratio)
+            found |= abs(step) > 0.2
+        elif step < -1e-3:
+            detail = f"the adjusted close steps {np.expm1(step):+.1%} and the price does not"
+            findings.add(Kind.ADJUSTMENT_SEAM, history.symbol, history.days[bar], detail)
+    steps[steps <= noise] = 0
+    earlier = np.append(0, close[:-1]) / split
+    history.values["dividend"] = close * np.expm1(steps) if added else -earlier * np.expm1(-steps)
+    return found
+
+
+def _split_within(step: float, slack: float) -> float:
+    """The split in a log step that may also hold an ordinary dividend. 1 if it is all cash."""
+    ratios = _SPLIT_RATIOS * np.sign(step)
+    # Spin-offs are often near 5/4 or 4/3 by chance, so those must be exact.
+    dividend = np.where(np.abs(ratios) > 0.4, 0.025, 0)
+    matches = ratios[(step - ratios > -slack) & (step - ratios < slack + dividend)]
+    if len(matches):
+        return simple_ratio(matches[0], 1e-9)
+    return simple_ratio(step, slack) if step < 0 or step > np.log(10) else 1.0
+
+
+def _gather_small_steps(steps: Array, noise: Array) -> Array:
+    """In a coarsely rounded file, pay small dividends once they add up to more than the noise."""
+    gathered, pending = np.zeros(len(steps)), 0.0
+    for bar, (step, least) in enumerate(zip(steps.tolist(), noise.tolist(), strict=True)):
+        pending += step
+        if abs(pending) > least:
+            gathered[bar], pending = pending, 0.0
+    return gathered
+
+
+def _merge_listed_dividends(history: History, listed: Array) -> None:
+    """Prefer a listed amount to one read from rounded prices, and add those that they leave out."""
+    read = history["dividend"]
+    near = np.convolve(read > 0, np.ones(3))[1:-1] > 0
+    exact = (np.abs(listed - read) < 0.1 * read) | ~near
+    history.values["dividend"] = np.where(exact & (listed > 0), listed, read)
+
+
+def _settle_dividend_units(
+    history: History, factor: Array, odds: float, findings: Findings
+) -> None:
+    """Vendors sometimes adjust prices for a split and leave earlier dividends as they were."""
+    payouts = history.payouts()
+    bars = np.flatnonzero((payouts > 0) & (np.abs(np.log(factor)) > 0.3))
+    if not len(bars):
+        return
+    stated, other = (-np.log1p(-np.minimum(x[bars], 0.99)) for x in (payouts, payouts / factor))
+    # Opens fall by only about four fifths of a dividend, which must not pass for other units.
+    if (
+        odds_of_falls(history.moves() + np.log(history["split"]), bars, 0.8 * other, 0.8 * stated)
+        > odds
+    ):
+        history["dividend"][bars] /= factor[bars]
+        detail = "they were not adjusted for later splits, and the prices were"
+        findings.add(Kind.DIVIDEND_UNITS, history.symbol, history.days[bars[0]], detail, len(bars))
+
+
+def _undo_dividends(history: History) -> None:
+    close, dividend = history["close"], history["dividend"].copy()
+    steps, factor = np.ones(len(close)), 1.0
+    for bar in np.flatnonzero(dividend[1:])[::-1] + 1:
+        earlier = close[bar - 1] * factor / history["split"][bar]
+        steps[bar] = 1 + dividend[bar] / earlier
+        factor *= steps[bar]
+    history.scale(_later(steps))
+    history.values["dividend"] = dividend
+
+
+def _later(ratios: Array) -> Array:
+    """For each bar, the product of the ratios after it."""
+    return np.append(ratios[:0:-1].cumprod()[::-1], 1.0)

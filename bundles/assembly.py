@@ -1,0 +1,117 @@
+"""Fit cleaned histories into one market's arrays, within what zipline can store."""
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.bundles.dates import Days
+from zipline_statarb.bundles.history import PRICES, History
+from zipline_statarb.bundles.market import Bars
+from zipline_statarb.bundles.quality import Findings, Kind
+from zipline_statarb.bundles.writer import MAX_PRICE, MAX_VOLUME, TICK
+from zipline_statarb.errors import StatarbError
+
+MAX_STOCK_SESSIONS = 250_000_000
+# zipline fills nothing on a bar without volume, so a market that has none is given this.
+NOMINAL_VOLUME = 1e9
+_EMPTY = {**dict.fromkeys(PRICES, np.nan), "volume": 0.0, "split": 1.0, "dividend": 0.0}
+_GROWTH = 64
+
+
+class Assembly:
+    """Takes one stock at a time, and grows in place so that no array is ever held twice."""
+
+    def __init__(self, sessions: Days, expected_stocks: int, findings: Findings) -> None:
+        if len(sessions) * expected_stocks > MAX_STOCK_SESSIONS:
+            raise StatarbError(
+                f"{expected_stocks:,} stocks over {len(sessions):,} sessions is past the limit of "
+                f"{MAX_STOCK_SESSIONS:,} stock-sessions: ingest fewer stocks or years."
+            )
+        self.symbols: list[str] = []
+        self._sessions, self._findings = sessions, findings
+        self._arrays = {field: np.empty((0, len(sessions))) for field in _EMPTY}
+        self._spans: list[tuple[int, int]] = []
+        self._without_volume: list[int] = []
+        self._delisted: set[int] = set()
+
+    def add(self, history: History, as_traded: bool) -> None:
+        stock = len(self.symbols)
+        self._fit_prices(history, as_traded)
+        rows = self._sessions.searchsorted(history.days)
+        if "volume" not in history.columns or not (history["volume"] > 0).any():
+            self._without_volume.append(stock)
+        volume = history.values["volume"] = np.fmax(history["volume"], 0)
+        self._findings.add_days(
+            Kind.VOLUME_CAPPED, history.symbol, history.days[volume > MAX_VOLUME]
+        )
+        history["split"][0], history["dividend"][0] = 1, 0
+        for field, array in self._arrays.items():
+            if stock == len(array):
+                array.resize((stock + _GROWTH, array.shape[1]), refcheck=False)
+            array[stock] = _EMPTY[field]
+            array[stock, rows] = history[field]
+        self.symbols.append(history.symbol)
+        self._spans.append((rows[0], rows[-1]))
+        self._add_delisting_return(history, stock)
+
+    @property
+    def has_volume(self) -> bool:
+        return 2 * len(self._without_volume) < len(self.symbols)
+
+    def finish(self) -> Bars:
+        first, last = min(span[0] for span in self._spans), max(span[1] for span in self._spans)
+        close, volume = self._arrays["close"], self._arrays["volume"]
+        for stock, (symbol, (start, end)) in enumerate(zip(self.symbols, self._spans, strict=True)):
+            traded = slice(start, end + (stock not in self._delisted))
+            days, priced = self._sessions[traded], ~np.isnan(close[stock, traded])
+            if not self.has_volume:
+                volume[stock, traded] = NOMINAL_VOLUME * priced
+            self._findings.add_days(Kind.GAP, symbol, days[~priced])
+            self._findings.add_days(
+                Kind.NO_VOLUME, symbol, days[priced & (volume[stock, traded] == 0)]
+            )
+            if end < last and stock not in self._delisted:
+                self._findings.add(Kind.DELISTED, symbol, self._sessions[end])
+        rows = slice(first, last + 1)
+        arrays = {
+            field: array[: len(self.symbols), rows].T for field, array in self._arrays.items()
+        }
+        sessions = pd.DatetimeIndex(self._sessions[rows].astype("datetime64[ns]"))
+        return Bars(sessions, tuple(self.symbols), **arrays)
+
+    def _fit_prices(self, history: History, as_traded: bool) -> None:
+        """Rounding to 0.001 makes a low price jump to and fro, which would pass for reversal."""
+        close = history["close"]
+        lost = np.abs((close / TICK).round() * TICK / close - 1) > 2e-4
+        room = np.floor(np.log10(MAX_PRICE / 2 / close.max()))
+        power = min(
+            np.ceil(np.log10(10 / close.min())) if lost.any() and not as_traded else 0, room
+        )
+        if power:
+            history.scale(10**power)
+            history.values["volume"] = history["volume"] / 10**power
+            self._findings.add(Kind.RESCALED, history.symbol, None, f"multiplied by {10**power:g}")
+        values = history.values
+        rounded = np.abs((values["close"] / TICK).round() * TICK / values["close"] - 1) > 1e-3
+        self._findings.add_days(Kind.ROUNDED, history.symbol, history.days[rounded])
+        for field in PRICES:
+            values[field] = np.maximum(values[field], TICK)
+        values["high"] = np.maximum(values["high"], np.fmax(values["open"], values["close"]))
+        values["low"] = np.minimum(values["low"], np.fmin(values["open"], values["close"]))
+
+    def _add_delisting_return(self, history: History, stock: int) -> None:
+        """It is earned on a last bar that has no volume, so nobody can trade into or out of it."""
+        start, end = self._spans[stock]
+        if (
+            history.delisting is None
+            or history.delisting[0] < history.days[-1]
+            or end + 1 == len(self._sessions)
+        ):
+            return
+        change = history.delisting[1]
+        for field in PRICES if "open" in history.columns else ["close"]:
+            self._arrays[field][stock, end + 1] = max(history["close"][-1] * (1 + change), TICK)
+        self._spans[stock] = start, end + 1
+        self._delisted.add(stock)
+        self._findings.add(
+            Kind.DELISTING_RETURN, history.symbol, self._sessions[end + 1], f"earned {change:+.1%}"
+        )

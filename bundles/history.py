@@ -1,0 +1,208 @@
+"""One stock's rows as bars on the exchange's sessions."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zipline_statarb.bundles.dates import Days
+from zipline_statarb.bundles.market import forward_fill
+from zipline_statarb.bundles.price_rows import Layout
+from zipline_statarb.bundles.quality import Findings, Kind
+from zipline_statarb.bundles.row_store import StockRows
+from zipline_statarb.errors import StatarbError
+
+Array = NDArray[np.float64]
+
+PRICES = ("open", "high", "low", "close")
+# After this many sessions without a price, a ticker is taken to be another company's.
+REUSE_GAP = 120
+_POSITIVE = (*PRICES, "adj_close", "traded_close", "cumulative_split", "split")
+_RECENT_BARS = 40
+_LEAST_VOLATILITY = 0.005
+
+
+@dataclass
+class History:
+    """The bars of one asset, with no row for a gap. Each step of ingest changes it in place.
+
+    `values` starts with whichever columns the files had. `split` and `dividend` are always there.
+    """
+
+    symbol: str
+    layout: Layout
+    days: Days
+    values: dict[str, Array]
+    columns: frozenset[str]
+    # Splits after the last bar, which a vendor may already have applied.
+    later_split: float = 1.0
+    # Days on which a splits file vouches for the price with a ratio of 1.
+    vouched: Days = field(default_factory=lambda: np.array([], "datetime64[D]"))
+    delisting: tuple[np.datetime64, float] | None = None
+
+    def __getitem__(self, column: str) -> Array:
+        return self.values[column]
+
+    def __contains__(self, column: str) -> bool:
+        return column in self.values
+
+    def keep(self, kept: NDArray[np.bool_]) -> None:
+        """Drop the other rows. Their splits and dividends move to the next bar."""
+        if kept.all():
+            return
+        split, dividend = self["split"], self["dividend"]
+        for row in np.flatnonzero(~kept & ((split != 1) | (dividend != 0))):
+            if row + 1 == len(kept):
+                self.later_split *= split[row]
+            elif kept[row + 1 :].any():
+                following = row + 1 + kept[row + 1 :].argmax()
+                dividend[following] += dividend[row] / split[row + 1 : following + 1].prod()
+                split[following] *= split[row]
+        self.days = self.days[kept]
+        self.values = {column: values[kept] for column, values in self.values.items()}
+
+    def scale(self, factor: Array | float) -> None:
+        """Restate prices and dividends in shares that are each worth `factor` times as much."""
+        for column in (*PRICES, "dividend"):
+            self.values[column] = self[column] * factor
+
+    def moves(self) -> Array:
+        """The log change from the last close to the open, and to the close: (2, bars)."""
+        close = np.log(self["close"])
+        earlier = np.append(close[:1], close[:-1])
+        opened = np.log(np.where(np.isnan(self["open"]), self["close"], self["open"]))
+        moves = np.stack([opened - earlier, close - earlier])
+        moves[:, :1] = 0
+        return moves
+
+    def payouts(self) -> Array:
+        """Each dividend as a share of the close before it."""
+        earlier = np.append(np.inf, self["close"][:-1])
+        return self["dividend"] * self["split"] / earlier
+
+    def returns(self) -> Array:
+        """`moves` with splits and dividends added back."""
+        return self.moves() + np.log(self["split"]) - np.log1p(-np.minimum(self.payouts(), 0.99))
+
+
+def recent(values: Array, bar: int) -> float:
+    """The median over the bars before `bar`, or after it for a stock that has just listed."""
+    window = values[max(1, bar - _RECENT_BARS) : bar] if bar > 10 else values[1 : _RECENT_BARS + 1]
+    window = np.sort(window[~np.isnan(window)])
+    return float(window[(len(window) - 1) // 2]) if len(window) else np.nan
+
+
+def volatility(moves: Array, bar: int) -> float:
+    """The standard deviation of recent moves, unaffected by a few jumps."""
+    window = slice(max(0, bar - _RECENT_BARS - 1), bar + _RECENT_BARS)
+    typical = recent(np.abs(moves[window]), bar - window.start)
+    return float(np.fmax(1.48 * typical, _LEAST_VOLATILITY))
+
+
+def to_history(stock: StockRows, sources: Sequence[str]) -> History:
+    """One row for each date, with NaN wherever a value cannot be a price."""
+    values = stock.values
+    for column in values.keys() & _POSITIVE:
+        values[column][values[column] <= 0] = np.nan
+    for column in values.keys() & {"total_return", "price_return", "delisting_return"}:
+        # CRSP's codes for a missing return are -55 to -99.
+        values[column][values[column] < -1] = np.nan
+    days, values = _one_row_a_day(stock, sources)
+    columns = frozenset(column for column, own in values.items() if not np.isnan(own).all())
+    columns |= values.keys() & {"split", "dividend"}
+    values = {column: values[column] for column in columns}
+    history = History(stock.key, stock.layout, days, values, columns)
+    _returns_to_prices(history, sources[int(stock.sources[0])])
+    for column in (*PRICES, "volume", "split", "dividend"):
+        values.setdefault(column, np.full(len(days), np.nan))
+    values["split"] = np.nan_to_num(values["split"], nan=1.0)
+    values["dividend"] = np.fmax(values["dividend"], 0)
+    if "delisting_return" in values:
+        row = np.flatnonzero(~np.isnan(values["delisting_return"]))[-1]
+        history.delisting = days[row], float(values.pop("delisting_return")[row])
+    return history
+
+
+def _one_row_a_day(stock: StockRows, sources: Sequence[str]) -> tuple[Days, dict[str, Array]]:
+    days, values = stock.days, stock.values
+    repeats = np.flatnonzero(days[1:] == days[:-1]) + 1
+    if not len(repeats):
+        return days, values
+    first = np.ones(len(days), bool)
+    first[repeats] = False
+    starts, day = np.flatnonzero(first), first.cumsum() - 1
+    merged = {column: np.fmax.reduceat(own, starts) for column, own in values.items()}
+    for column in ("close", "open", "high", "low", "total_return"):
+        own = values.get(column, np.zeros(len(days)))
+        highest = merged.get(column, np.zeros(len(starts)))[day]
+        for row in np.flatnonzero(highest - own > 1e-6 + 1e-4 * np.abs(own))[:1]:
+            files = " and ".join(sources[int(n)] for n in np.unique(stock.sources[day == day[row]]))
+            many = (day == day[row]).sum() > 3
+            raise StatarbError(
+                f"{files}: {stock.key} appears more than once on {days[row]} with different "
+                f"values of {column} ({highest[row]:g}, {own[row]:g}). "
+                + (
+                    "Give daily bars, and a column of symbols if it mixes stocks."
+                    if many
+                    else "Remove one."
+                )
+            )
+    if "adj_close" in values:
+        # Two downloads are adjusted to different dates. The later one is the lower.
+        merged["adj_close"] = np.fmin.reduceat(values["adj_close"], starts)
+    return days[first], merged
+
+
+def _returns_to_prices(history: History, source: str) -> None:
+    """Compound columns of returns into adjusted closes, and into a close if there is none."""
+    values = history.values
+    change = np.zeros(len(history.days))
+    if "close" in values:
+        change[1:] = np.nan_to_num(np.diff(np.log(forward_fill(values["close"]))))
+    for column, name in (("price_return", "split_close"), ("total_return", "adj_close")):
+        if column not in values:
+            continue
+        returns = values.pop(column)
+        if np.nanmedian(np.abs(returns)) > 0.2 and len(returns) > 20:
+            raise StatarbError(f"{source}: returns must be fractions, 0.01 for 1%. Divide by 100.")
+        growth = np.where(np.isnan(returns), change, np.log(np.maximum(1 + returns, 1e-4)))
+        values[name] = 100 * np.exp(growth.cumsum() - growth[0])
+        if "close" not in values and name == "adj_close":
+            values["close"] = np.where(np.isnan(returns), np.nan, values.pop(name))
+            values.pop("split_close", None)
+            history.layout |= Layout.ADJUSTED
+    if "cumulative_split" in values and "close" in values:
+        values.setdefault("split_close", values["close"] / values.pop("cumulative_split"))
+    if "close" not in values and "adj_close" in values:
+        values["close"] = values.pop("adj_close")
+        history.layout |= Layout.ADJUSTED
+
+
+def keep_sessions(history: History, sessions: Days, findings: Findings) -> Days:
+    """Keep the rows that have a close on a session. Returns other days on which it traded."""
+    days, close = history.days, history["close"]
+    priced = ~np.isnan(close)
+    inside = (days >= sessions[0]) & (days <= sessions[-1])
+    on_session = sessions[np.minimum(sessions.searchsorted(days), len(sessions) - 1)] == days
+    holiday = priced & inside & ~on_session
+    findings.add_days(Kind.OUTSIDE_CALENDAR, history.symbol, days[priced & ~inside])
+    findings.add_days(Kind.HOLIDAY, history.symbol, days[holiday])
+    moved = np.append(False, close[1:] != close[:-1]) & (history["volume"] != 0)
+    history.keep(priced & on_session)
+    return days[holiday & moved]
+
+
+def lives(history: History, sessions: Days) -> list[History]:
+    """The history cut wherever its ticker went unused for long enough to be another company's."""
+    cuts = np.flatnonzero(np.diff(sessions.searchsorted(history.days)) > REUSE_GAP) + 1
+    if not len(cuts):
+        return [history]
+    parts = []
+    for rows in map(slice, [0, *cuts], [*cuts, None]):
+        values = {column: own[rows] for column, own in history.values.items()}
+        parts.append(
+            History(history.symbol, history.layout, history.days[rows], values, history.columns)
+        )
+    parts[-1].later_split, parts[-1].delisting = history.later_split, history.delisting
+    return parts

@@ -1,0 +1,76 @@
+"""What ingest found in the data, and what it did about each thing."""
+
+from dataclasses import dataclass, field
+from enum import Enum
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.bundles.dates import Days
+
+
+class Kind(Enum):
+    """A finding's name, and what is done about it. Those that most deserve a look come first."""
+
+    SKIPPED_FILE = ("skipped file", "left out")
+    NO_PRICES = ("no usable prices", "left out")
+    UNRECORDED_SPLIT = ("unrecorded split", "recorded as a split")
+    WRONG_SPLIT = ("wrong split", "corrected")
+    FALSE_DISTRIBUTION = ("false distribution", "corrected")
+    DIVIDEND_UNITS = ("dividends in other shares", "rescaled")
+    BAD_TICK = ("bad tick", "made a gap")
+    BAD_OPEN = ("bad open", "removed: nothing fills there")
+    SUSPECT_JUMP = ("suspect jump", "kept")
+    REUSED_TICKER = ("reused ticker", "made two assets")
+    ADJUSTMENT_SEAM = ("adjustment seam", "ignored")
+    FILLER = ("filler row", "made a gap")
+    STALE = ("stale price", "kept")
+    NO_VOLUME = ("no volume", "kept: nothing fills there")
+    GAP = ("gap", "earns 0, then the whole move")
+    DELISTING_RETURN = ("delisting return", "earned, then closed out")
+    DELISTED = ("ends early", "closed out at its last price")
+    HOLIDAY = ("holiday row", "dropped")
+    OUTSIDE_CALENDAR = ("row outside the calendar", "dropped")
+    UNDATED = ("row with no date or symbol", "dropped")
+    RESCALED = ("price level beyond zipline", "rescaled: returns are the same")
+    ROUNDED = ("price finer than 0.001", "rounded")
+    VOLUME_CAPPED = ("volume beyond zipline", "capped")
+
+
+@dataclass
+class Findings:
+    rows: list[tuple[Kind, str, np.datetime64, int, str]] = field(default_factory=list)
+
+    def add(
+        self, kind: Kind, symbol: str, day: np.datetime64 | None, detail: str = "", count: int = 1
+    ) -> None:
+        self.rows.append(
+            (kind, symbol, np.datetime64("NaT", "D") if day is None else day, count, detail)
+        )
+
+    def add_days(self, kind: Kind, symbol: str, days: Days) -> None:
+        """One finding for all of a stock's `days`, if there are any."""
+        if len(days):
+            self.add(kind, symbol, days[0], f"the last on {days[-1]}" * (len(days) > 1), len(days))
+
+    def frame(self) -> pd.DataFrame:
+        """finding, symbol, date (the first), count, action, detail, and whether to check it."""
+        order = list(Kind)
+        rows = [
+            (
+                kind.value[0],
+                symbol,
+                day,
+                count,
+                kind.value[1],
+                detail,
+                order.index(kind) <= order.index(Kind.REUSED_TICKER),
+            )
+            for kind, symbol, day, count, detail in sorted(
+                self.rows, key=lambda row: order.index(row[0])
+            )
+        ]
+        frame = pd.DataFrame(
+            rows, columns=["finding", "symbol", "date", "count", "action", "detail", "check"]
+        )
+        return frame.astype({"date": "datetime64[ns]", "count": int, "check": bool})

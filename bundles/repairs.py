@@ -1,0 +1,210 @@
+"""Find what would pass for profit and is only a fault in the data.
+
+A repair removes a move or makes a gap. None invents a price, and none adds a reversal.
+"""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zipline_statarb.bundles.dates import Days
+from zipline_statarb.bundles.evidence import miss
+from zipline_statarb.bundles.history import Array, History, recent, volatility
+from zipline_statarb.bundles.quality import Findings, Kind
+
+_WHOLE_SPLITS = np.array([1.5, *range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100, 1000])
+_LONGEST_BAD_RUN = 5
+_STALE_RUN = 5
+
+
+def market_moves(sample: Iterable[History], sessions: Days) -> Array:
+    """The median size of the stocks' moves on each session, or 0 where there are too few."""
+    sizes = []
+    for history in sample:
+        sizes.append(np.full(len(sessions), np.nan))
+        sizes[-1][sessions.searchsorted(history.days[1:])] = np.abs(history.moves()[1, 1:])
+    ranked = np.sort([*sizes, np.full(len(sessions), np.nan)], axis=0)
+    count = np.isfinite(ranked).sum(axis=0)
+    return np.where(count >= 5, ranked[count // 2, np.arange(len(sessions))], 0)
+
+
+def repair(history: History, findings: Findings) -> None:
+    _drop_fillers(history, findings)
+    _correct_actions(history, findings)
+    _drop_bad_ticks(history, findings)
+    _record_splits(history, findings)
+    _drop_bad_opens(history, findings)
+
+
+def report_suspects(history: History, findings: Findings) -> None:
+    """Note the large jumps and stale prices that stay in the data."""
+    returns, activity = history.returns()[1], _Activity(history)
+    for bar in np.flatnonzero(np.abs(returns) > 0.18):
+        size, busy = abs(returns[bar]), activity.at(bar)
+        if size > np.log(1.8) or (size > 10 * _noise(history, returns, bar) and not busy > 2):
+            volume = "" if np.isnan(busy) else f" on {busy:.1f} times its usual turnover"
+            detail = f"moved {np.expm1(returns[bar]):+.0%}{volume}"
+            findings.add(Kind.SUSPECT_JUMP, history.symbol, history.days[bar], detail)
+    stale = _in_long_runs(returns == 0) & (history["volume"] != 0)
+    findings.add_days(Kind.STALE, history.symbol, history.days[stale])
+
+
+def _noise(history: History, returns: Array, bar: int) -> float:
+    """How far a real move might go: further in a wild week, or when all stocks move that day."""
+    last_week = np.abs(returns[max(1, bar - 5) : bar])
+    own = np.median(last_week) if len(last_week) == 5 else 0.0
+    return max(volatility(returns, bar), float(own), 1.48 * history["market_move"][bar])
+
+
+class _Activity:
+    """A bar's traded value over the recent usual. News brings volume, and faults do not."""
+
+    def __init__(self, history: History) -> None:
+        self._shares = history["volume"] / history["split"].cumprod()
+        self._value = history["volume"] * history["close"]
+
+    def at(self, bar: int) -> float:
+        return self._relative(self._value, bar)
+
+    def shares_at(self, bar: int) -> float:
+        return self._relative(self._shares, bar)
+
+    @staticmethod
+    def _relative(values: Array, bar: int) -> float:
+        usual = recent(values, bar)
+        return float(values[bar] / usual) if usual > 0 else np.nan
+
+
+def _drop_fillers(history: History, findings: Findings) -> None:
+    """Rows copied forward through a halt would let a backtest trade at the old price."""
+    close, volume = history["close"], history["volume"]
+    same = np.append(False, close[1:] == close[:-1])
+    if "volume" in history.columns:
+        copied = np.append(False, volume[1:] == volume[:-1]) & (volume > 0)
+        for column in ("open", "high", "low"):
+            copied[1:] &= history[column][1:] == history[column][:-1]
+        # Where the volume never changes it is a placeholder, and says nothing.
+        filler = same & copied & (history["high"] > history["low"]) & (np.ptp(volume) != 0)
+    else:
+        filler = _in_long_runs(same) & (same.mean() < 0.95)
+    findings.add_days(Kind.FILLER, history.symbol, history.days[filler])
+    history.keep(~filler)
+
+
+def _correct_actions(history: History, findings: Findings) -> None:
+    """Where an action leaves a false return, try each way that vendors get one wrong."""
+    split, dividend = history["split"], history["dividend"]
+    moves, returns, payouts = history.moves(), history.returns(), history.payouts()
+    least = 0.1 if "dividend" in history.columns else 0.03
+    # A price that did not trade cannot show an action.
+    traded = (history["volume"] != 0) | (payouts >= 1)
+    for bar in np.flatnonzero(((split != 1) | (payouts > least)) & traded):
+        ratio, payout = split[bar], payouts[bar]
+        stated = miss(returns, bar, 0)
+        # A split and a large distribution on one day are usually one spin-off, counted twice.
+        deviations = 1.5 if ratio != 1 and payout > least else 4
+        if stated < max(0.03, deviations * _noise(history, returns[1], bar)) and payout < 1:
+            continue
+        options = [(ratio, 0.0), (ratio, 1 / ratio), (ratio, ratio)] if payout > least else []
+        options += [(1 / ratio, 1.0), (1.0, 1.0)] if abs(np.log(ratio)) > 0.05 else []
+        misses = {
+            (shares, share): miss(moves, bar, np.log(shares) - np.log1p(-payout * share))
+            for shares, share in options
+            if payout * share < 1
+        }
+        best = min(misses, key=misses.__getitem__, default=None)
+        if best is None or (misses[best] > stated / 2.5 and payout < 1):
+            continue
+        split[bar], dividend[bar] = best[0], dividend[bar] * best[1] * ratio / best[0]
+        before, after = np.expm1([returns[1, bar], history.returns()[1, bar]])
+        if best[0] == ratio:
+            kind, cause = Kind.FALSE_DISTRIBUTION, f"a payout of {payout:.1%}"
+        else:
+            kind, cause = Kind.WRONG_SPLIT, f"a ratio of {ratio:.4g}"
+        detail = f"the price does not show {cause}: {before:+.1%} became {after:+.1%}"
+        findings.add(kind, history.symbol, history.days[bar], detail)
+
+
+def _drop_bad_ticks(history: History, findings: Findings) -> None:
+    """Drop closes that jump away and back with no trading to show for it."""
+    (night, returns), activity = history.returns(), _Activity(history)
+    close, bad = history["close"], np.zeros(len(returns), bool)
+    outside = (close > history["high"] * 1.02) | (close < history["low"] / 1.02)
+    outside &= outside.mean() < 0.2
+    for bar in np.flatnonzero(np.abs(returns) > np.where(outside, 0.02, 0.07)):
+        if bad[bar - 1] or history.days[bar] in history.vouched:
+            continue
+        size = abs(returns[bar])
+        away = np.abs(returns[bar : bar + _LONGEST_BAD_RUN + 1].cumsum())
+        length = int((away < size / (2 if outside[bar] else 5)).argmax())
+        if outside[bar] and len(away) == 1:
+            length = 1
+        if not length or (away[:length] < size / 2).any():
+            continue
+        busy = activity.shares_at(bar)
+        # Several days away, or a day with no volume to judge by, is more often real.
+        least = 0.07 if length == 1 and not np.isnan(busy) else 0.2
+        wild = size > max(least, 8 * _noise(history, returns, bar))
+        # A real move takes a day's trading to undo. A false one is gone by the next open.
+        wild = wild and (outside[bar] or abs(night[bar + length]) > 0.7 * away[length - 1])
+        if outside[bar] or (wild and (not busy > 2 or size > np.log(4))):
+            bad[bar : bar + length] = True
+            detail = f"moved {np.expm1(returns[bar]):+.0%} to {close[bar]:g} and back"
+            findings.add(Kind.BAD_TICK, history.symbol, history.days[bar], detail, length)
+    history.keep(~bad)
+
+
+def _record_splits(history: History, findings: Findings) -> None:
+    """A quiet day on which the price changes by a whole ratio overnight is a split."""
+    returns, activity = history.returns(), _Activity(history)
+    for bar in np.flatnonzero(np.abs(returns).min(axis=0) > 0.35):
+        night, day = returns[:, bar]
+        ratio = _WHOLE_SPLITS[np.abs(np.log(_WHOLE_SPLITS) - abs(night)).argmin()] ** -np.sign(
+            night
+        )
+        noise, busy = _noise(history, returns[1], bar), activity.at(bar)
+        slack = 0.03 if abs(night) < 1 else np.clip(3 * noise, 0.05, 0.1)
+        spread = np.log(history["high"][bar] / history["low"][bar])
+        calm = (
+            abs(night) > 7 * noise
+            and abs(day - night) < max(4 * noise, 0.05)
+            and not spread > max(6 * noise, 0.08)
+        )
+        # Takeovers and crashes of a third are common, and only volume tells them from a split.
+        quiet = 0 < busy < 2.5 if abs(night) < 0.55 else not busy > 4
+        if (
+            abs(night + np.log(ratio)) < slack
+            and calm
+            and quiet
+            and history.days[bar] not in history.vouched
+        ):
+            history["split"][bar] *= ratio
+            detail = f"moved {np.expm1(day):+.0%} on a quiet day, taken as a ratio of {ratio:.4g}"
+            findings.add(Kind.UNRECORDED_SPLIT, history.symbol, history.days[bar], detail)
+
+
+def _drop_bad_opens(history: History, findings: Findings) -> None:
+    """Nothing may fill at an open that did not trade."""
+    open_, close, high, low = (history[column] for column in ("open", "close", "high", "low"))
+    (night, day), activity = history.returns(), _Activity(history)
+    bad = (open_ > high * 1.01) | (open_ < low / 1.01)
+    # Closes outside the day's range are on another basis than the opens.
+    apart = (close > high * 1.01) | (close < low / 1.01)
+    bad |= apart | (apart.mean() > 0.2)
+    for bar in np.flatnonzero((np.abs(night) > 0.1) & (np.abs(day) < np.abs(night) / 4)):
+        wild = abs(night[bar]) > 8 * _noise(history, day, bar)
+        bad[bar] |= wild and (not activity.shares_at(bar) > 2 or abs(night[bar]) > np.log(2))
+    # Some vendors give the last close as the open, which would fill orders a night early.
+    moved = close[1:] != close[:-1]
+    if moved.sum() >= 20 and (open_[1:] == close[:-1])[moved].mean() > 0.9:
+        bad[:] = True
+    bad &= ~np.isnan(open_)
+    findings.add_days(Kind.BAD_OPEN, history.symbol, history.days[bad])
+    open_[bad] = high[bad] = low[bad] = np.nan
+
+
+def _in_long_runs(repeated: NDArray[np.bool_]) -> NDArray[np.bool_]:
+    """Which repeats belong to a run of at least _STALE_RUN equal values."""
+    run = (~repeated).cumsum()
+    return repeated & (np.bincount(run)[run] >= _STALE_RUN)

@@ -1,0 +1,110 @@
+"""What an ingest made, and what its user should know about it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.bundles import store
+from zipline_statarb.bundles.bundle import Bundle
+from zipline_statarb.bundles.market import Market
+
+
+@dataclass(frozen=True)
+class IngestSummary:
+    """`findings` has a row for each thing found, and is also stored at `findings_file`."""
+
+    name: str
+    calendar: str
+    first_session: str
+    last_session: str
+    stocks: int
+    bars: int
+    splits: int
+    dividends: int
+    benchmark: str | None
+    factors: tuple[str, ...]
+    has_opens: bool
+    has_volume: bool
+    has_as_traded_prices: bool
+    member_coverage: float | None
+    notes: tuple[str, ...]
+    findings: pd.DataFrame
+    findings_file: Path
+
+    @property
+    def quality(self) -> pd.DataFrame:
+        """A row for each kind of finding."""
+        kinds = self.findings.groupby("finding", sort=False)
+        counts = kinds.agg(
+            count=("count", "sum"), stocks=("symbol", "nunique"), action=("action", "first")
+        )
+        return counts.reset_index()
+
+
+def summarise(
+    bundle: Bundle, market: Market, findings: pd.DataFrame, registered: bool
+) -> IngestSummary:
+    bars, coverage = market.bars, bundle.member_coverage()
+    dividends = int(np.count_nonzero(bars.dividend))
+    notes = [*_price_notes(bundle, dividends), *_universe_notes(market, coverage)]
+    if market.factors is not None and market.factors.index[-1] < bars.sessions[-1]:
+        notes.append(f"The factors end on {market.factors.index[-1].date()}, before the prices do.")
+    if not registered:
+        notes.append(
+            f"For zipline's own commands to find this bundle, add `{store.REGISTRATION}` to "
+            f"{store.zipline_root() / 'extension.py'}."
+        )
+    return IngestSummary(
+        name=bundle.name,
+        calendar=bundle.calendar_name,
+        first_session=bundle.manifest["first_session"],
+        last_session=bundle.manifest["last_session"],
+        stocks=len(bars.symbols) - (market.benchmark is not None),
+        bars=int(np.isfinite(bars.close).sum()),
+        splits=int((bars.split != 1).sum()),
+        dividends=dividends,
+        benchmark=market.benchmark,
+        factors=() if market.factors is None else tuple(market.factors.columns),
+        has_opens=bundle.has_opens,
+        has_volume=bundle.has_volume,
+        has_as_traded_prices=bundle.has_as_traded_prices,
+        member_coverage=coverage,
+        notes=tuple(notes),
+        findings=findings,
+        findings_file=bundle.folder / store.FINDINGS,
+    )
+
+
+def _price_notes(bundle: Bundle, dividends: int) -> Iterator[str]:
+    if not bundle.has_opens:
+        yield "There are no opens, so nothing can fill at one: use execution next_close or close."
+    if not bundle.has_volume:
+        yield "There is no volume, so liquidity features, volume limits and impact are unavailable."
+    if not bundle.has_as_traded_prices:
+        yield (
+            "Prices are not known to be as traded, so per-share fees would be wrong: charge "
+            "bps, add --splits, or say --adjusted none if they never were adjusted."
+        )
+    if not dividends:
+        yield "No dividends were found: returns include them only if the prices already do."
+
+
+def _universe_notes(market: Market, coverage: float | None) -> Iterator[str]:
+    bars = market.bars
+    if market.members is not None and market.members["end"].isna().all():
+        yield "No member ever leaves, so these look like today's survivors, which flatter results."
+    elif coverage is not None and coverage < 0.95:
+        yield (
+            f"Only {coverage:.0%} of member-days have prices. The rest are mostly companies that "
+            "failed or were bought, and leaving them out flatters results."
+        )
+    elif coverage is None and bars.close.size > 50_000 and not np.isnan(bars.close[-1]).any():
+        yield "No stock ever ends, so these look like today's survivors, which flatters results."
+    if (
+        np.isnan(bars.close[-1]).sum()
+        > 2 * np.isnan(bars.close[-6:]).sum(axis=1).min() + len(bars.symbols) / 5
+    ):
+        yield f"Many stocks lack the last session, {bars.sessions[-1].date()}: update every file."
