@@ -4,17 +4,17 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.bundles.dates import Days
-from zipline_statarb.bundles.history import PRICES, History
-from zipline_statarb.bundles.market import Bars
+from zipline_statarb.bundles.history import History
+from zipline_statarb.bundles.market import MAX_PRICE, MAX_VOLUME, PRICE_FIELDS, TICK, Bars
 from zipline_statarb.bundles.quality import Findings, Kind
-from zipline_statarb.bundles.writer import MAX_PRICE, MAX_VOLUME, TICK
 from zipline_statarb.errors import StatarbError
 
 MAX_STOCK_SESSIONS = 250_000_000
 # zipline fills nothing on a bar without volume, so a market that has none is given this.
 NOMINAL_VOLUME = 1e9
-_EMPTY = {**dict.fromkeys(PRICES, np.nan), "volume": 0.0, "split": 1.0, "dividend": 0.0}
+_EMPTY = {**dict.fromkeys(PRICE_FIELDS, np.nan), "volume": 0.0, "split": 1.0, "dividend": 0.0}
 _GROWTH = 64
+_RAGGED_SESSIONS = 5
 
 
 class Assembly:
@@ -60,8 +60,9 @@ class Assembly:
     def finish(self) -> Bars:
         first, last = min(span[0] for span in self._spans), max(span[1] for span in self._spans)
         close, volume = self._arrays["close"], self._arrays["volume"]
+        last = self._last_whole_session(last)
         for stock, (symbol, (start, end)) in enumerate(zip(self.symbols, self._spans, strict=True)):
-            traded = slice(start, end + (stock not in self._delisted))
+            traded = slice(start, min(end + (stock not in self._delisted), last + 1))
             days, priced = self._sessions[traded], ~np.isnan(close[stock, traded])
             if not self.has_volume:
                 volume[stock, traded] = NOMINAL_VOLUME * priced
@@ -78,6 +79,18 @@ class Assembly:
         sessions = pd.DatetimeIndex(self._sessions[rows].astype("datetime64[ns]"))
         return Bars(sessions, tuple(self.symbols), **arrays)
 
+    def _last_whole_session(self, last: int) -> int:
+        """If a few files run a day or two longer, all the other stocks would seem to be delisted."""
+        starts, ends = np.array(self._spans).T
+        recent = ends[ends >= last - _RAGGED_SESSIONS]
+        usual = max(int(np.sort(recent)[len(recent) // 2]), int(starts.max()))
+        if len(recent) < 10:
+            return last
+        for stock in np.flatnonzero(ends > usual):
+            days = self._sessions[usual + 1 : ends[stock] + 1]
+            self._findings.add_days(Kind.INCOMPLETE, self.symbols[stock], days)
+        return usual
+
     def _fit_prices(self, history: History, as_traded: bool) -> None:
         """Rounding to 0.001 makes a low price jump to and fro, which would pass for reversal."""
         close = history["close"]
@@ -93,7 +106,7 @@ class Assembly:
         values = history.values
         rounded = np.abs((values["close"] / TICK).round() * TICK / values["close"] - 1) > 1e-3
         self._findings.add_days(Kind.ROUNDED, history.symbol, history.days[rounded])
-        for field in PRICES:
+        for field in PRICE_FIELDS:
             values[field] = np.maximum(values[field], TICK)
         values["high"] = np.maximum(values["high"], np.fmax(values["open"], values["close"]))
         values["low"] = np.minimum(values["low"], np.fmin(values["open"], values["close"]))
@@ -108,7 +121,7 @@ class Assembly:
         ):
             return
         change = history.delisting[1]
-        for field in PRICES if "open" in history.columns else ["close"]:
+        for field in PRICE_FIELDS if "open" in history.columns else ["close"]:
             self._arrays[field][stock, end + 1] = max(history["close"][-1] * (1 + change), TICK)
         self._spans[stock] = start, end + 1
         self._delisted.add(stock)

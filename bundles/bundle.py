@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 
 from zipline_statarb.bundles import calendars, identity, store
 from zipline_statarb.bundles.caps import daily_market_caps
-from zipline_statarb.bundles.market import Bars
-from zipline_statarb.bundles.writer import PRICE_FIELDS
+from zipline_statarb.bundles.market import PRICE_FIELDS, Bars
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.storage import read_manifest
 

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zipline_statarb.bundles.dates import Days
-from zipline_statarb.bundles.market import forward_fill
+from zipline_statarb.bundles.market import PRICE_FIELDS, forward_fill
 from zipline_statarb.bundles.price_rows import Layout
 from zipline_statarb.bundles.quality import Findings, Kind
 from zipline_statarb.bundles.row_store import StockRows
@@ -15,10 +15,9 @@ from zipline_statarb.errors import StatarbError
 
 Array = NDArray[np.float64]
 
-PRICES = ("open", "high", "low", "close")
 # After this many sessions without a price, a ticker is taken to be another company's.
 REUSE_GAP = 120
-_POSITIVE = (*PRICES, "adj_close", "traded_close", "cumulative_split", "split")
+_POSITIVE = (*PRICE_FIELDS, "adj_close", "traded_close", "cumulative_split", "split")
 _RECENT_BARS = 40
 _LEAST_VOLATILITY = 0.005
 
@@ -64,7 +63,7 @@ class History:
 
     def scale(self, factor: Array | float) -> None:
         """Restate prices and dividends in shares that are each worth `factor` times as much."""
-        for column in (*PRICES, "dividend"):
+        for column in (*PRICE_FIELDS, "dividend"):
             self.values[column] = self[column] * factor
 
     def moves(self) -> Array:
@@ -114,7 +113,7 @@ def to_history(stock: StockRows, sources: Sequence[str]) -> History:
     values = {column: values[column] for column in columns}
     history = History(stock.key, stock.layout, days, values, columns)
     _returns_to_prices(history, sources[int(stock.sources[0])])
-    for column in (*PRICES, "volume", "split", "dividend"):
+    for column in (*PRICE_FIELDS, "volume", "split", "dividend"):
         values.setdefault(column, np.full(len(days), np.nan))
     values["split"] = np.nan_to_num(values["split"], nan=1.0)
     values["dividend"] = np.fmax(values["dividend"], 0)
@@ -164,6 +163,9 @@ def _returns_to_prices(history: History, source: str) -> None:
         if column not in values:
             continue
         returns = values.pop(column)
+        # After a long gap a return covers one day of it, and the closes cover it all.
+        if "close" in values:
+            returns[1:][np.diff(history.days).astype(int) > 30] = np.nan
         if np.nanmedian(np.abs(returns)) > 0.2 and len(returns) > 20:
             raise StatarbError(f"{source}: returns must be fractions, 0.01 for 1%. Divide by 100.")
         growth = np.where(np.isnan(returns), change, np.log(np.maximum(1 + returns, 1e-4)))

@@ -9,8 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.market import Bars, total_returns
-from zipline_statarb.bundles.writer import PRICE_FIELDS, TICK
+from zipline_statarb.bundles.market import PRICE_FIELDS, TICK, Bars, total_returns
 
 # Rounding a close moves two returns, each by up to half a tick over the price.
 _ROUNDING_DEVIATION = TICK / np.sqrt(6)

@@ -8,6 +8,12 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+# zipline keeps thousandths of a price, and volume, in 32 unsigned bits.
+TICK = 0.001
+MAX_VOLUME = 2**32 - 1
+MAX_PRICE = MAX_VOLUME * TICK
+PRICE_FIELDS = ("open", "high", "low", "close")
+
 
 @dataclass(frozen=True)
 class Bars:

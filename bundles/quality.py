@@ -29,6 +29,7 @@ class Kind(Enum):
     GAP = ("gap", "earns 0, then the whole move")
     DELISTING_RETURN = ("delisting return", "earned, then closed out")
     DELISTED = ("ends early", "closed out at its last price")
+    INCOMPLETE = ("last session that most stocks lack", "dropped")
     HOLIDAY = ("holiday row", "dropped")
     OUTSIDE_CALENDAR = ("row outside the calendar", "dropped")
     UNDATED = ("row with no date or symbol", "dropped")

@@ -52,9 +52,13 @@ def report_suspects(history: History, findings: Findings) -> None:
 
 def _noise(history: History, returns: Array, bar: int) -> float:
     """How far a real move might go: further in a wild week, or when all stocks move that day."""
-    last_week = np.abs(returns[max(1, bar - 5) : bar])
-    own = np.median(last_week) if len(last_week) == 5 else 0.0
-    return max(volatility(returns, bar), float(own), 1.48 * history["market_move"][bar])
+    sizes = np.abs(returns[max(1, bar - 250) : bar])
+    last_week = np.sort(sizes[-5:])[2] if len(sizes) >= 5 else 0.0
+    # A thinly traded stock stands still on most days and leaps on a few.
+    leaps = np.sort(sizes)[-5] / 3 if len(sizes) >= 20 else 0.0
+    return float(
+        max(volatility(returns, bar), last_week, leaps, 1.48 * history["market_move"][bar])
+    )
 
 
 class _Activity:
@@ -132,10 +136,12 @@ def _drop_bad_ticks(history: History, findings: Findings) -> None:
     close, bad = history["close"], np.zeros(len(returns), bool)
     outside = (close > history["high"] * 1.02) | (close < history["low"] / 1.02)
     outside &= outside.mean() < 0.2
-    for bar in np.flatnonzero(np.abs(returns) > np.where(outside, 0.02, 0.07)):
+    sizes = np.abs(returns)
+    undone = np.append(np.abs(returns[:-1] + returns[1:]) < sizes[:-1] / 5, False)
+    for bar in np.flatnonzero(sizes > np.where(outside, 0.02, np.where(undone, 0.07, 0.2))):
         if bad[bar - 1] or history.days[bar] in history.vouched:
             continue
-        size = abs(returns[bar])
+        size = sizes[bar]
         away = np.abs(returns[bar : bar + _LONGEST_BAD_RUN + 1].cumsum())
         length = int((away < size / (2 if outside[bar] else 5)).argmax())
         if outside[bar] and len(away) == 1:

@@ -65,7 +65,7 @@ def on_sessions(factors: pd.DataFrame, sessions: pd.DatetimeIndex) -> pd.DataFra
     if inside.empty:
         raise StatarbError(
             f"The factors run from {factors.index[0].date()} to {factors.index[-1].date()} and the "
-            f"prices from {sessions[0].date()} to {sessions[-1].date()}: give factors that cover them."
+            f"prices from {sessions[0].date()} to {sessions[-1].date()}: make them overlap."
         )
     session = sessions[sessions.searchsorted(inside.index)].rename("date")
     # A session with no row of its own stays missing, whatever the holiday before it had.

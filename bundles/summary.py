@@ -103,8 +103,9 @@ def _universe_notes(market: Market, coverage: float | None) -> Iterator[str]:
         )
     elif coverage is None and bars.close.size > 50_000 and not np.isnan(bars.close[-1]).any():
         yield "No stock ever ends, so these look like today's survivors, which flatters results."
-    if (
-        np.isnan(bars.close[-1]).sum()
-        > 2 * np.isnan(bars.close[-6:]).sum(axis=1).min() + len(bars.symbols) / 5
-    ):
-        yield f"Many stocks lack the last session, {bars.sessions[-1].date()}: update every file."
+    current = np.isfinite(bars.close[-60:]).sum(axis=1)
+    if current[-1] < 0.7 * current.max():
+        yield (
+            f"Many stocks stop before {bars.sessions[-1].date()} and count as delisted: "
+            "if they were not, update their files."
+        )

@@ -1,6 +1,5 @@
 """Write a market as a zipline bundle."""
 
-import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -10,16 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from zipline_statarb.bundles import store
-from zipline_statarb.bundles.calendars import periods_per_year, pipeline_domain, trading_calendar
-from zipline_statarb.bundles.market import Bars, Market, forward_fill
+from zipline_statarb.bundles.calendars import periods_per_year, trading_calendar
+from zipline_statarb.bundles.databases import write_databases
+from zipline_statarb.bundles.market import MAX_PRICE, MAX_VOLUME, PRICE_FIELDS, TICK, Bars, Market
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.storage import write_csv, write_manifest
-
-# zipline keeps thousandths of a price, and volume, in 32 unsigned bits.
-TICK = 0.001
-MAX_VOLUME = 2**32 - 1
-MAX_PRICE = MAX_VOLUME * TICK
-PRICE_FIELDS = ("open", "high", "low", "close")
 
 _STOCKS_PER_BLOCK = 256
 _ROWS_PER_CHUNK = 16384
@@ -62,7 +56,7 @@ def write_bundle(
     def fill(folder: Path) -> None:
         _write_daily_bars(folder, bars, calendar, sessions, first, last)
         _write_minute_metadata(folder, calendar, sessions)
-        _write_databases(folder, bars, calendar.name, sessions[first], sessions[last + 1])
+        write_databases(folder, bars, calendar.name, sessions[first], sessions[last + 1])
         _write_side_tables(folder, market)
         if findings is not None:
             write_csv(findings, folder / store.FINDINGS)
@@ -146,89 +140,6 @@ def _write_minute_metadata(folder: Path, calendar: Any, sessions: pd.DatetimeInd
     minutes.mkdir()
     metadata = BcolzMinuteBarMetadata(OHLC_RATIO, None, calendar, sessions[0], sessions[-1], 390)
     metadata.write(str(minutes))
-
-
-def _write_databases(
-    folder: Path, bars: Bars, exchange: str, starts: pd.DatetimeIndex, ends: pd.DatetimeIndex
-) -> None:
-    import sqlite3
-
-    import sqlalchemy
-
-    try:
-        _write_assets(folder, bars.symbols, exchange, starts, ends)
-        _write_adjustments(folder, bars)
-    except (sqlite3.OperationalError, sqlalchemy.exc.OperationalError) as error:
-        cause = getattr(error, "orig", error)
-        raise StatarbError(f"{folder.parent}: {cause}. Free some space and try again.") from error
-
-
-def _write_assets(
-    folder: Path,
-    symbols: tuple[str, ...],
-    exchange: str,
-    starts: pd.DatetimeIndex,
-    ends: pd.DatetimeIndex,
-) -> None:
-    from zipline.assets import ASSET_DB_VERSION, AssetDBWriter
-
-    equities = pd.DataFrame(
-        {"symbol": symbols, "start_date": starts, "end_date": ends, "auto_close_date": ends}
-    ).assign(exchange=exchange)
-    country = pipeline_domain(exchange).country_code
-    exchanges = pd.DataFrame(
-        {"exchange": [exchange], "canonical_name": [exchange], "country_code": [country]}
-    )
-    writer = AssetDBWriter(str(folder / f"assets-{ASSET_DB_VERSION}.sqlite"))
-    try:
-        with warnings.catch_warnings(action="ignore", category=FutureWarning):
-            writer.write(equities=equities, exchanges=exchanges)
-    finally:
-        writer.engine.dispose()
-
-
-def _write_adjustments(folder: Path, bars: Bars) -> None:
-    from zipline.data.adjustments import SQLiteAdjustmentWriter
-
-    day, sid = np.nonzero((bars.split != 1) | (bars.dividend != 0))
-    actions = pd.DataFrame(
-        {
-            "sid": sid,
-            "date": bars.sessions[day],
-            "split": bars.split[day, sid],
-            "dividend": bars.dividend[day, sid],
-        }
-    )
-    actions.to_parquet(folder / "actions.parquet")
-    # zipline pays a session's dividends before it applies its splits, so on the old shares.
-    actions["amount"] = actions["dividend"] * actions["split"]
-    actions["ratio"] = 1 - actions["amount"] / _earlier_closes(bars, day, sid)
-    actions["effective_date"] = actions["date"]
-    splits, paid = actions[actions["split"] != 1], actions[actions["dividend"] != 0]
-    dates = dict.fromkeys(["ex_date", "pay_date", "record_date", "declared_date"], paid["date"])
-    adjustment = ["sid", "effective_date", "ratio"]
-
-    class Writer(SQLiteAdjustmentWriter):
-        def calc_dividend_ratios(self, dividends: pd.DataFrame) -> pd.DataFrame:
-            # zipline's own drops the ratio of a dividend that follows a gap.
-            return paid.loc[paid["ratio"] > 0, adjustment]
-
-    with Writer(str(folder / "adjustments.sqlite"), None) as writer:
-        writer.write(
-            splits=splits.assign(ratio=1 / splits["split"])[adjustment],
-            dividends=paid[["sid", "amount"]].assign(**dates),
-        )
-
-
-def _earlier_closes(bars: Bars, day: Rows, sid: Rows) -> NDArray[np.float64]:
-    """The close before each (day, sid). In a gap, the last one in that session's shares."""
-    closes = np.where(day > 0, bars.close[day - 1, sid], np.nan)
-    for stock in np.unique(sid[np.isnan(closes)]):
-        shares = bars.split[:, stock].cumprod()
-        carried = forward_fill(bars.close[:, stock] * shares) / shares
-        after_gap = (sid == stock) & (day > 0)
-        closes[after_gap] = carried[day[after_gap] - 1]
-    return np.round(closes / TICK) * TICK
 
 
 def _write_side_tables(folder: Path, market: Market) -> None:
