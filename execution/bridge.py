@@ -39,8 +39,7 @@ class ShadowBooks:
         self.lines[_BORROW] = -borrow
         self._books *= day.split
         self._planned *= day.split
-        # Going ex-dividend is no loss: the price falls by the cash received.
-        self._price = day.previous_mark - day.dividend
+        self._price = day.starting_price
         # Zipline settles a split's fraction of a share at its cost, not at the market.
         fraction = self._books[_UNFILLED] - shares
         settled = split_cash - fraction * self._price

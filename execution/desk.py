@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,7 @@ from zipline_statarb.execution.reporting import order_rows, zipline_rows
 from zipline_statarb.execution.rows import Rows
 from zipline_statarb.execution.sizing import Account, Plan, Sizer
 from zipline_statarb.execution.tape import Day, read_days
-from zipline_statarb.execution.terms import Terms
+from zipline_statarb.execution.terms import Terms, Venue
 from zipline_statarb.portfolio.costs import DAYS_IN_RATE_YEAR, Financing, borrow_cost
 
 Weights = Callable[[pd.Timestamp], Floats]
@@ -115,6 +116,7 @@ class Desk:
             "notes": list(terms.notes),
             "periods_per_year": bundle.periods_per_year,
             "simulated": bundle.simulated,
+            "venue": asdict(Venue.of(bundle)),
             "bundle": bundle.fingerprint(self._sessions[-1]),
             **self._facts,
         }
@@ -131,10 +133,7 @@ class Desk:
         self._day, self._data = day, data
         self._fills: Fills | None = None
         self._shadow.start(day, ledger.shares, ledger.split_cash, borrow)
-        if self._terms.execution == "next_open":
-            self._shadow.move_to(np.where(np.isnan(day.open), day.mark, day.open))
-        else:
-            self._shadow.move_to(day.mark)
+        self._shadow.move_to(day.price_at_trade(self._terms.execution))
         self._fill()
         self._shadow.move_to(day.mark)
         ledger.mark(day.mark)

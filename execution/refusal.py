@@ -17,8 +17,10 @@ def one_sentence() -> Iterator[None]:
     """Wrap a hook that zipline calls. Callers in Python still catch StatarbError."""
     try:
         yield
+    except Refusal:
+        raise
     except StatarbError as error:
-        raise Refusal(str(error)) from None
+        raise Refusal(str(error)) from error
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
         raise Refusal(f"{where}{error.strerror or error}.") from None

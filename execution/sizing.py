@@ -21,6 +21,10 @@ DEFAULT_LEVERAGE_CEILING = 4.0
 LEAST_BOOK_SHARE = 0.25
 
 
+class AccountTooSmallError(StatarbError):
+    """The account cannot open its book, or has lost everything."""
+
+
 @dataclass(frozen=True)
 class Plan:
     """One decision, step by step. Each array is by sid, and in shares unless it says otherwise."""
@@ -80,7 +84,7 @@ class Sizer:
                 "one for each stock in the bundle: use 0 for a stock that is not wanted."
             )
         if account.equity <= 0:
-            raise StatarbError(
+            raise AccountTooSmallError(
                 f"The account had lost all its capital by {day.date:%Y-%m-%d}: "
                 "lower the leverage or the costs, or end the run earlier."
             )
@@ -139,7 +143,7 @@ class Sizer:
         if (plan.order != plan.target).any():
             cause = f"in whole shares and orders of at least {self._least_order(account):,.0f}"
             remedy = ", or set hold_back_bps=none"
-        raise StatarbError(
+        raise AccountTooSmallError(
             f"A capital of {account.equity:,.0f} is too small for {stocks.sum()} stocks: {cause} "
             f"it opens {opened / wanted:.0%} of the book on {plan.date:%Y-%m-%d}, so raise it to "
             f"about {float(f'{enough:.1e}'):,.0f}{remedy}."

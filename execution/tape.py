@@ -32,6 +32,17 @@ class Day:
     # (RISK_WINDOW + 1, stocks) total returns, ending with today's. NaN before a stock's first.
     returns: Floats
 
+    @property
+    def starting_price(self) -> Floats:
+        """The day's total return is measured from here: going ex-dividend is no loss."""
+        return self.previous_mark - self.dividend
+
+    def price_at_trade(self, execution: str) -> Floats:
+        """The price when the day's orders trade. The mark stands in for a missing open."""
+        if execution == "next_open":
+            return np.where(np.isnan(self.open), self.mark, self.open)
+        return self.mark
+
     def volatility(self) -> Floats:
         """Daily volatility as it was known before this session."""
         return daily_volatility(self.returns[-IMPACT_WINDOW - 1 : -1])

@@ -18,6 +18,36 @@ _US_CALENDAR = "XNYS"
 
 
 @dataclass(frozen=True)
+class Venue:
+    """What decides which costs can be charged rightly on a bundle. A run keeps a copy."""
+
+    name: str
+    calendar: str
+    has_volume: bool
+    has_as_traded_prices: bool
+
+    @classmethod
+    def of(cls, bundle: Bundle) -> Self:
+        return cls(
+            bundle.name, bundle.calendar_name, bundle.has_volume, bundle.has_as_traded_prices
+        )
+
+    def obstacle(self, commission: str) -> str | None:
+        """Why a commission cannot be charged here, and the remedy."""
+        if commission.strip().lower().startswith("ibkr") and self.calendar != _US_CALENDAR:
+            return (
+                f"is a US schedule and {self.name!r} trades on {self.calendar}: "
+                "give your broker's rates, as in bps:5,min=3"
+            )
+        if Commission.parse(commission).per_share and not self.has_as_traded_prices:
+            return (
+                f"is charged by the share and {self.name!r} has only adjusted prices: "
+                "ingest it with --splits, or use a rate on value such as bps:5"
+            )
+        return None
+
+
+@dataclass(frozen=True)
 class Terms:
     bundle: Bundle
     execution: str
@@ -80,25 +110,10 @@ class Terms:
         return known * self.bundle.periods_per_year
 
 
-def commission_obstacle(spec: str, bundle: Bundle) -> str | None:
-    """Why `spec` cannot be charged rightly on this bundle, and the remedy."""
-    if spec.strip().lower().startswith("ibkr") and bundle.calendar_name != _US_CALENDAR:
-        return (
-            f"is a US schedule and {bundle.name!r} trades on {bundle.calendar_name}: "
-            "give your broker's rates, as in bps:5,min=3"
-        )
-    if Commission.parse(spec).per_share and not bundle.has_as_traded_prices:
-        return (
-            f"is charged by the share and {bundle.name!r} has only adjusted prices: "
-            "ingest it with --splits, or use a rate on value such as bps:5"
-        )
-    return None
-
-
 def _unsupported(settings: ExecutionSettings, bundle: Bundle) -> list[tuple[str, str, Any]]:
     """Each setting that cannot hold: its name, the cause and remedy, and what could stand in."""
     found: list[tuple[str, str, Any]] = []
-    if obstacle := commission_obstacle(settings.commission, bundle):
+    if obstacle := Venue.of(bundle).obstacle(settings.commission):
         found.append(("commission", obstacle, "bps:5"))
     if not bundle.has_volume:
         cause = f"needs volume and {bundle.name!r} has none: use"

@@ -1,0 +1,133 @@
+"""statarb attribute"""
+
+from __future__ import annotations
+
+import shlex
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from zipline_statarb.cli.printing import (
+    json_option,
+    print_json,
+    print_next,
+    print_note,
+    print_table,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from zipline_statarb.evaluation.bridge import RunAttribution
+    from zipline_statarb.evaluation.order_attribution import OrderExplanation
+
+_CUTS = ("feature", "side", "regime", "sector", "year", "stock")
+_STOCKS_AT_EACH_END = 5
+_MONEY = "z,.0f"
+# A terminal has no room for all twelve lines.
+_GROUPS = {
+    "model": ["model"],
+    "timing": ["timing"],
+    "shortfall": ["limits", "rounding", "held_back", "unfilled"],
+    "trading": ["commission", "minimums", "fees", "slippage"],
+    "carry": ["borrow", "interest"],
+    "net": ["net"],
+}
+
+
+@click.command()
+@click.argument("path", metavar="RUN", type=click.Path(path_type=Path))
+@click.option(
+    "--by",
+    type=click.Choice(_CUTS, case_sensitive=False),
+    multiple=True,
+    help="Show only this cut, with every row and line.",
+)
+@click.option(
+    "--order",
+    type=(str, click.DateTime(["%Y-%m-%d"])),
+    metavar="SYMBOL DATE",
+    help="Say which features caused one order, and what it cost.",
+)
+@json_option
+def command(
+    path: Path, by: tuple[str, ...], order: tuple[str, object] | None, as_json: bool
+) -> None:
+    """Account for a run's P&L, from the model's gross return to the account's."""
+    from zipline_statarb.evaluation.bridge import attribute_run
+    from zipline_statarb.evaluation.order_attribution import explain_order
+    from zipline_statarb.evaluation.run import Run
+
+    run = Run.open(path)
+    result = explain_order(run, *order) if order else attribute_run(run)
+    if as_json:
+        print_json({name: _plain(value) for name, value in vars(result).items()})
+        return
+    if order:
+        _print_order(result)  # type: ignore[arg-type]
+    else:
+        _print_attribution(result, by)  # type: ignore[arg-type]
+    print_next(f"statarb costs {shlex.quote(str(path))}")
+
+
+def _plain(value: object) -> object:
+    import pandas as pd
+
+    if isinstance(value, pd.DataFrame):
+        return value.reset_index()
+    return value.to_dict() if isinstance(value, pd.Series) else value
+
+
+def _print_attribution(result: RunAttribution, by: tuple[str, ...]) -> None:
+    if not by:
+        formats = {"pnl": "z,.2f", "annual_return": "z.2%", "bps": "z.2f"}
+        print_table(result.bridge.reset_index(), "From the model to the account", formats)
+    for name in by or _CUTS:
+        if (cut := getattr(result, f"by_{name}")) is not None:
+            _print_cut(cut, name, whole=bool(by))
+    if not by and result.factor_legs is not None:
+        formats = {"pnl": _MONEY, **dict.fromkeys(["exposure", "exposure_sd", "beta"], "z.3f")}
+        print_table(
+            result.factor_legs.reset_index(), "What the positions earned, by factor", formats
+        )
+    click.echo()
+    if result.benchmark_beta is not None:
+        print_note(f"Beta to the benchmark: {result.benchmark_beta:z.3f}.")
+    worst = result.daily["unexplained"].abs().max()
+    print_note(f"The largest gap between the bridge and the account on any day is {worst:,.2f}.")
+    if not by:
+        print_note(
+            "Shortfall is limits, rounding, held-back and unfilled orders. Trading is commission, "
+            "fees and slippage. Carry is borrow and interest."
+        )
+    for note in result.notes:
+        print_note(note)
+
+
+def _print_cut(cut: pd.DataFrame, name: str, whole: bool) -> None:
+    import pandas as pd
+
+    title = f"By {name}"
+    if not whole and name != "feature":
+        cut = pd.DataFrame({group: cut[lines].sum(axis=1) for group, lines in _GROUPS.items()})
+    if not whole and name == "stock" and len(cut) > 2 * _STOCKS_AT_EACH_END:
+        stocks = cut.drop("(cash)")
+        cut = pd.concat([stocks.head(_STOCKS_AT_EACH_END), stocks.tail(_STOCKS_AT_EACH_END)])
+        title = "The best and worst stocks"
+    print_table(cut.reset_index(), title, dict.fromkeys(cut.select_dtypes(float), _MONEY))
+
+
+def _print_order(result: OrderExplanation) -> None:
+    order = result.order
+    fill = f"{order.filled:+,} filled at {order.price:,.4f}" if order.filled else "none filled"
+    print_note(
+        f"{order.symbol} on {order.date:%Y-%m-%d}: {order.ordered:+,} shares ordered from the "
+        f"close of {order.decided:%Y-%m-%d}, {fill} ({order.status}). It cost {order.cost:,.2f}: "
+        f"commission {order.commission:,.2f} ({order.minimum:,.2f} of it the minimum), "
+        f"fees {order.fees:,.2f} and slippage {order.slippage:,.2f}."
+    )
+    formats = {"before": "z.4%", "after": "z.4%", "value": _MONEY, "share": "z.0%", "cost": "z,.2f"}
+    print_table(
+        result.causes.reset_index(), "Each feature's part of the weight and the order", formats
+    )

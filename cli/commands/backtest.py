@@ -1,0 +1,78 @@
+"""statarb backtest"""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from zipline_statarb.cli.account_options import account_options, given_options
+from zipline_statarb.cli.printing import (
+    json_option,
+    print_json,
+    print_next,
+    print_note,
+    print_table,
+)
+
+_FIGURES = {
+    "capital": ("capital", ",.0f"),
+    "ending_value": ("ending value", ",.0f"),
+    "total_return": ("total return", ".2%"),
+    "annual_return": ("yearly return", ".2%"),
+    "volatility": ("volatility", ".2%"),
+    "gross_sharpe": ("gross Sharpe", ".2f"),
+    "net_sharpe": ("net Sharpe", ".2f"),
+    "sharpe_error": ("  standard error", ".2f"),
+    "max_drawdown": ("worst drawdown", ".2%"),
+    "turnover": ("daily turnover", ".1%"),
+    "orders": ("orders", ",d"),
+    "commission": ("commission", ",.0f"),
+    "cost_bps": ("trading costs, bp", ".2f"),
+}
+
+
+@click.command()
+@click.argument("study", type=click.Path(path_type=Path))
+@click.option(
+    "-o", "--out", required=True, type=click.Path(path_type=Path), help="The run's folder."
+)
+@click.option(
+    "--commission",
+    metavar="SPEC",
+    help="none, bps:5, per-share:0.004,min=1, per-trade:1, ibkr-fixed or ibkr-tiered.",
+)
+@click.option("--slippage", metavar="SPEC", help="none, bps:2, sqrt:0.7 or bps:2,sqrt:0.7.")
+@click.option("--start", metavar="DATE", help="The first traded day.")
+@click.option("--end", metavar="DATE", help="The last traded day.")
+@account_options
+@json_option
+def command(
+    study: Path, out: Path, assignments: tuple[str, ...], as_json: bool, **options: str | None
+) -> None:
+    """Trade a study under zipline, and log every order."""
+    import pandas as pd
+
+    from zipline_statarb.workflows import backtest
+
+    run = backtest(study, out, **given_options(assignments, options))
+    summary, notes = asdict(run.summary()), [*run.notes, *run.caveats]
+    if as_json:
+        span = {"arm": run.arm, "start": run.start.date(), "end": run.end.date()}
+        print_json({"run": out, **span, **summary, "command": run.command, "notes": notes})
+        return
+    click.echo(run.command)
+    cells = [
+        "-" if pd.isna(summary[k]) else format(summary[k], f) for k, (_, f) in _FIGURES.items()
+    ]
+    table = {
+        "figure": [label for label, _ in _FIGURES.values()],
+        "value": [cell.rjust(max(map(len, cells))) for cell in cells],
+    }
+    print_table(pd.DataFrame(table), f"{run.arm}, {run.start.date()} to {run.end.date()}")
+    click.echo()
+    if run.daily["risk_free"].any():
+        print_note("Returns include interest on cash. Sharpe ratios are over its base rate.")
+    for note in notes:
+        print_note(note)
+    print_next(f"statarb attribute {shlex.quote(str(out))}")

@@ -1,0 +1,67 @@
+"""statarb costs"""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from zipline_statarb.cli.printing import (
+    json_option,
+    print_json,
+    print_next,
+    print_note,
+    print_table,
+)
+
+_FORMATS = {
+    "paid": ",.0f",
+    "minimums": ".0%",
+    "net_return": ".2%",
+    "capital": ",.0f",
+    "oversized": ".0%",
+}
+
+
+@click.command()
+@click.argument("path", metavar="RUN", type=click.Path(path_type=Path))
+@click.option(
+    "--commission",
+    "commissions",
+    multiple=True,
+    metavar="SPEC",
+    help="A commission to set beside the run's; repeat it for more. Default: the usual ones.",
+)
+@click.option("--rerun", is_flag=True, help="Run a whole backtest for each commission.")
+@click.option(
+    "--rerun-capacity", is_flag=True, help="Run a whole backtest at each of six capitals."
+)
+@json_option
+def command(
+    path: Path, commissions: tuple[str, ...], rerun: bool, rerun_capacity: bool, as_json: bool
+) -> None:
+    """Compare commissions on a run's orders, and find its capacity."""
+    from zipline_statarb.evaluation.cost_comparison import compare_costs
+    from zipline_statarb.evaluation.run import Run
+
+    result = compare_costs(Run.open(path), commissions, rerun, rerun_capacity)
+    table = result.commissions.reset_index()
+    capacity = None if result.capacity is None else result.capacity.reset_index()
+    if as_json:
+        print_json({**vars(result), "commissions": table, "capacity": capacity})
+        return
+    how = "each traded through zipline" if rerun else "on the same orders"
+    print_table(table, f"Commissions {how}, the run's own first", _FORMATS)
+    if capacity is not None:
+        how = "traded through zipline" if rerun_capacity else "scaled from the log"
+        print_table(capacity, f"Capacity with square-root impact, {how}", _FORMATS)
+    click.echo()
+    limit = f"It breaks even at {result.break_even_bps:.2f}bp."
+    if result.break_even_bps <= 0:
+        limit = "It would not have earned its base rate with no trading costs at all."
+    print_note(
+        f"The run paid {result.paid_bps:.2f}bp of the value traded in commission, fees and "
+        f"slippage. {limit}"
+    )
+    for note in result.notes:
+        print_note(note)
+    print_next(f"statarb report {shlex.quote(str(path))}")

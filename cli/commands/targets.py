@@ -1,0 +1,60 @@
+"""statarb targets"""
+
+from pathlib import Path
+
+import click
+
+from zipline_statarb.cli.account_options import account_options, given_options
+from zipline_statarb.cli.printing import json_option, print_json
+
+_WHEN = {"close": "that close", "next_open": "the open of", "next_close": "the close of"}
+
+
+@click.command()
+@click.argument("study", type=click.Path(path_type=Path))
+@click.option("--positions", metavar="FILE", help="What is held now: symbol and shares.")
+@account_options
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="Write the CSV here. Default: standard output.",
+)
+@json_option
+def command(
+    study: Path,
+    assignments: tuple[str, ...],
+    out: Path | None,
+    as_json: bool,
+    **options: str | None,
+) -> None:
+    """Write the next positions and orders as CSV, from the bundle's newest bar."""
+    from zipline_statarb.evaluation.targets import targets
+    from zipline_statarb.storage import csv_text, write_csv
+
+    for name in ("positions", "exclude"):
+        if out and out.resolve() == Path(options[name] or "").resolve():
+            raise click.ClickException(f"{out} is the {name} file: write the orders elsewhere.")
+    result = targets(study, **given_options(assignments, options))
+    orders = result.orders
+    if out:
+        write_csv(orders, out)
+    if as_json:
+        print_json(
+            {**vars(result), "date": result.date.date(), "trade_date": result.trade_date.date()}
+        )
+        return
+    if not out:
+        click.echo(csv_text(orders), nl=False)
+    held = (orders["position"] + orders["order"]) * orders["price"] / result.capital
+    when = _WHEN[result.execution]
+    if result.trade_date != result.date:
+        when += f" {result.trade_date.date()}"
+    summary = (
+        f"{result.arm} at the close of {result.date.date()}: {(orders['order'] != 0).sum():,} "
+        f"orders worth {orders['value'].abs().sum():,.0f}, for {when}. They leave a gross "
+        f"exposure of {held.abs().sum():.1%} and a net of {held.sum():z.1%} "
+        f"on {result.capital:,.0f}."
+    )
+    # Standard output may be the CSV.
+    click.echo("\n".join([summary, *result.notes]), err=not out)

@@ -1,0 +1,121 @@
+"""Account for every dollar of a run: the bridge from the model to the account, and its cuts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.bundles import Bundle
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.factor_legs import benchmark_beta, factor_legs
+from zipline_statarb.evaluation.order_attribution import feature_lines
+from zipline_statarb.evaluation.run import Run, in_bps
+from zipline_statarb.execution.folder import LINES, STOCK_LINES
+
+Cut = TypeVar("Cut")
+
+# Interest belongs to no stock, sector or side.
+CASH = "(cash)"
+
+
+@dataclass(frozen=True)
+class RunAttribution:
+    """Money, where a gain is positive. A cut is None if `notes` says why it cannot be made.
+
+    Each cut but `by_feature` has a column for each line of the bridge, and `net`. In every cut,
+    `net` adds up to the account's P&L.
+    """
+
+    # By line, then `account`: `pnl`, its `annual_return`, and `bps` of the value traded.
+    bridge: pd.DataFrame
+    # By date: the lines, the account's `pnl`, and what is `unexplained`.
+    daily: pd.DataFrame
+    by_year: pd.DataFrame
+    by_side: pd.DataFrame
+    by_stock: pd.DataFrame
+    by_sector: pd.DataFrame | None
+    by_regime: pd.DataFrame | None
+    by_feature: pd.DataFrame | None
+    factor_legs: pd.DataFrame | None
+    benchmark_beta: float | None
+    notes: tuple[str, ...]
+
+
+def attribute_run(run: Run) -> RunAttribution:
+    """The bridge needs only the run's folder. Some cuts also read its bundle or its study."""
+    notes = list(run.notes)
+
+    def attempt(what: str, make: Callable[[], Cut]) -> Cut | None:
+        try:
+            return make()
+        except StatarbError as error:
+            notes.append(f"No {what}. {error}")
+            return None
+
+    lines = run.daily[list(LINES)]
+    unexplained = run.daily["pnl"] - lines.sum(axis=1)
+    cash = pd.DataFrame({"interest": lines["interest"].sum()}, [CASH])
+    by_stock = _with_net(pd.concat([run.stocks, cash]).fillna(0.0), "symbol")
+    by_sector = by_regime = by_feature = legs = beta = None
+    if bundle := attempt("cuts by sector, factor, regime or feature", run.open_bundle):
+        by_sector = attempt("cut by sector", lambda: _by_sector(by_stock, bundle))
+        legs = attempt("factor legs", lambda: factor_legs(run, bundle))
+        beta = attempt("benchmark beta", lambda: benchmark_beta(run, bundle))
+        if study := attempt("cuts by regime or feature", run.open_study):
+            by_regime = attempt("cut by regime", lambda: _by_regime(lines, study.regimes()))
+            by_feature = attempt("cut by feature", lambda: feature_lines(run, study, bundle))
+    return RunAttribution(
+        bridge=_bridge(run),
+        daily=lines.assign(pnl=run.daily["pnl"], unexplained=unexplained),
+        by_year=_with_net(lines.groupby(lines.index.year).sum(), "year"),
+        by_side=_by_side(run, cash),
+        by_stock=by_stock.sort_values("net", ascending=False),
+        by_sector=by_sector,
+        by_regime=by_regime,
+        by_feature=by_feature,
+        factor_legs=legs,
+        benchmark_beta=beta,
+        notes=tuple(notes),
+    )
+
+
+def _bridge(run: Run) -> pd.DataFrame:
+    daily = run.daily[list(LINES)].assign(account=run.daily["pnl"])
+    traded = run.fills["value"].sum()
+    table = {
+        "pnl": daily.sum(),
+        "annual_return": daily.div(run.starting_equity, axis=0).mean() * run.periods_per_year,
+        "bps": daily.sum().map(lambda pnl: in_bps(pnl, traded)),
+    }
+    return pd.DataFrame(table).rename_axis("line")
+
+
+def _by_side(run: Run, cash: pd.DataFrame) -> pd.DataFrame:
+    totals = run.daily.sum()
+    long = pd.Series({line: totals[f"long_{line}"] for line in STOCK_LINES})
+    sides = pd.DataFrame([long, totals[long.index] - long], ["long", "short"])
+    return _with_net(pd.concat([sides, cash]).fillna(0.0), "side")
+
+
+def _by_sector(by_stock: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
+    if bundle.sectors is None:
+        raise StatarbError(f"The bundle {bundle.name!r} has none: ingest it with --sectors.")
+    sector = bundle.sectors.reindex(by_stock.index).fillna("(unknown)")
+    sector[CASH] = CASH
+    return by_stock.groupby(sector.rename("sector")).sum().sort_values("net", ascending=False)
+
+
+def _by_regime(lines: pd.DataFrame, regimes: pd.Series) -> pd.DataFrame:
+    # A day's own label has seen that day's returns, so each takes the one from the close before.
+    before = regimes.index.searchsorted(lines.index) - 1
+    labels = np.where(before >= 0, regimes.astype(str).to_numpy()[before], "(unknown)")
+    groups = lines.groupby(labels)
+    return _with_net(groups.sum(), "regime").assign(days=groups.size())
+
+
+def _with_net(lines: pd.DataFrame, name: str) -> pd.DataFrame:
+    return lines.assign(net=lines.sum(axis=1)).rename_axis(name)

@@ -1,0 +1,94 @@
+"""How much of a run's P&L was the market and the style factors."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.bundles import Bundle
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.run import GROSS_LINES, RowsByDay, Run
+from zipline_statarb.execution.tape import RISK_WINDOW, read_days
+from zipline_statarb.inference import factor_alpha
+
+STOCK_SPECIFIC = "(stock-specific)"
+NOT_COVERED = "(days without factors)"
+
+
+def factor_legs(run: Run, bundle: Bundle) -> pd.DataFrame:
+    """Split what the positions earned among the bundle's factors, whichever the study hedged.
+
+    A day's exposures come from regressing its book's returns over the RISK_WINDOW sessions before
+    on the factors, and a leg's `pnl` is exposure times the factor's return. `exposure` and
+    `exposure_sd` are over equity. `beta` and `t` check them: they regress the run's own gross
+    returns on the factors. With no factors in the bundle, the benchmark is the only one.
+    """
+    factors = _factor_returns(run, bundle)
+    exposures = _exposures(run, bundle, factors).dropna()
+    if exposures.empty:
+        raise StatarbError(
+            f"The factors in {bundle.name!r} do not cover the run: ingest newer ones."
+        )
+    days = exposures.index
+    relative = exposures.div(run.starting_equity[days], axis=0)
+    legs = pd.DataFrame(
+        {
+            "pnl": (exposures * factors.loc[days]).sum(),
+            "exposure": relative.mean(),
+            "exposure_sd": relative.std(),
+            "beta": np.nan,
+            "t": np.nan,
+        }
+    )
+    if len(days) >= RISK_WINDOW // 2:
+        fit = factor_alpha(run.returns["gross"][days], factors.loc[days])
+        legs["beta"], legs["t"] = fit.betas, fit.beta_t_statistics
+    gross = run.daily[GROSS_LINES].sum(axis=1)
+    legs.loc[STOCK_SPECIFIC, "pnl"] = gross[days].sum() - legs["pnl"].sum()
+    if len(days) < len(gross):
+        legs.loc[NOT_COVERED, "pnl"] = gross.drop(days).sum()
+    return legs.rename_axis("factor")
+
+
+def benchmark_beta(run: Run, bundle: Bundle) -> float:
+    import empyrical
+
+    benchmark = _benchmark_returns(bundle, run.start, run.end)
+    return float(empyrical.beta(run.returns["net"], benchmark))
+
+
+def _benchmark_returns(bundle: Bundle, first: pd.Timestamp, last: pd.Timestamp) -> pd.Series:
+    if bundle.benchmark is None:
+        raise StatarbError(
+            f"The bundle {bundle.name!r} has no benchmark: name one with --benchmark."
+        )
+    sid = bundle.symbols.index(bundle.benchmark)
+    return pd.Series({day.date: day.returns[-1, sid] for day in read_days(bundle, first, last)})
+
+
+def _factor_returns(run: Run, bundle: Bundle) -> pd.DataFrame:
+    """By session, NaN where there are none."""
+    factors = bundle.factors
+    if factors is None or factors.columns.drop("rf", errors="ignore").empty:
+        factors = _benchmark_returns(bundle, bundle.sessions[0], run.end).to_frame(bundle.benchmark)
+    return factors.drop(columns="rf", errors="ignore").reindex(bundle.sessions)
+
+
+def _exposures(run: Run, bundle: Bundle, factors: pd.DataFrame) -> pd.DataFrame:
+    """Money in each factor during each session. NaN where the factors do not reach."""
+    holdings = RowsByDay(run.holdings, "date", bundle.symbols)
+    design = np.column_stack([factors, np.ones(len(factors))])
+    design = np.vstack([np.full((RISK_WINDOW, design.shape[1]), np.nan), design])
+    exposures = np.full((len(run.daily), factors.shape[1]), np.nan)
+    first, shares = bundle.sessions.get_loc(run.start), np.zeros(len(bundle.symbols))
+    for row, day in enumerate(read_days(bundle, run.start, run.end)):
+        overnight, shares = shares * day.split, holdings.by_sid(day.date, "shares")
+        # A book that is traded at the open is the one that lives through most of the day.
+        value = (shares if run.execution == "next_open" else overnight) * day.previous_mark
+        window = design[first + row : first + row + RISK_WINDOW + 1]
+        known = np.isfinite(window).all(axis=1)
+        if known[-1] and known.sum() > max(RISK_WINDOW // 2, 2 * window.shape[1]):
+            held = np.flatnonzero(value)
+            past = np.nan_to_num(day.returns[:-1, held]) @ value[held]
+            exposures[row] = np.linalg.lstsq(window[:-1][known[:-1]], past[known[:-1]])[0][:-1]
+    return pd.DataFrame(exposures, run.daily.index, factors.columns)

@@ -1,0 +1,163 @@
+"""Which features caused a run's orders, and what each feature earned and cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.bundles import Bundle
+from zipline_statarb.bundles.symbols import normalise_symbol
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.run import TRADING_LINES, RowsByDay, Run
+from zipline_statarb.execution.tape import read_days
+from zipline_statarb.progress import track
+
+if TYPE_CHECKING:
+    from zipline_statarb.study import Study
+
+BOOK_RULES = "book rules"
+# The part of an order that no change in weight asked for.
+DRIFT = "drift and catch-up"
+_OTHER_LINES = ["limits", "rounding", "held_back", "unfilled", "borrow", "interest"]
+# The most that a study's weights may differ from those traded, over a book of gross 1.
+_WEIGHT_TOLERANCE = 1e-2
+
+
+@dataclass(frozen=True)
+class OrderExplanation:
+    # The order's row in the log, with its whole `cost`.
+    order: pd.Series
+    # By feature: its part of the stock's weight `before` and `after`, the `value` of the order
+    # that it asked for, its signed `share` of the order, and that share of the `cost`.
+    causes: pd.DataFrame
+
+
+def feature_lines(run: Run, study: Study, bundle: Bundle) -> pd.DataFrame:
+    """By feature: what its part of the book earned (`model`), lost to `timing`, and its `costs`.
+
+    An order's costs go to the features by their signed shares of it. The lines of the bridge that
+    no feature owns follow under `other`, so that `net` adds up to the account's P&L.
+    """
+    lines = _follow_parts(run, study, bundle)
+    totals = run.daily.sum()
+    # Parts are kept in single precision, so they miss the bridge by a few parts in ten million.
+    lines.loc[BOOK_RULES, ["model", "timing"]] += totals[["model", "timing"]] - lines.sum()
+    lines.loc[DRIFT, "costs"] = totals[TRADING_LINES].sum() - lines["costs"].sum()
+    lines = pd.concat([lines, totals[_OTHER_LINES].to_frame("other")]).fillna(0.0)
+    return lines.assign(net=lines.sum(axis=1)).rename_axis("feature")
+
+
+def explain_order(run: Run, symbol: str, date: Any) -> OrderExplanation:
+    """Why the order in `symbol` that traded, or failed to, on `date` was sent."""
+    order = _find_order(run, symbol, pd.Timestamp(date))
+    bundle, decided = run.open_bundle(), order["decided"]
+    targets = RowsByDay(run.targets, "date", bundle.symbols)
+    sid = bundle.symbols.index(order["symbol"])
+    earlier = run.targets["date"][run.targets["date"] < decided]
+    first = decided if earlier.empty else earlier.iloc[-1]
+    weights = {
+        day: pd.Series(parts[:, sid], names)
+        for day, names, parts in _daily_parts(
+            run, run.open_study(), bundle, targets, first, decided
+        )
+    }
+    after = weights[decided]
+    causes = pd.DataFrame({"before": 0.0 if earlier.empty else weights[first], "after": after})
+    causes["value"] = (after - causes["before"]) * targets.first(decided, "book_size")
+    value = (targets.by_sid(decided, "order") * targets.by_sid(decided, "price"))[sid]
+    causes.loc[DRIFT, "value"] = value - causes["value"].sum()
+    causes["share"] = causes["value"] / value
+    order["cost"] = order[["commission", "fees", "slippage"]].sum()
+    causes["cost"] = causes["share"] * order["cost"]
+    return OrderExplanation(
+        order, causes.sort_values("share", ascending=False).rename_axis("feature")
+    )
+
+
+def _find_order(run: Run, symbol: str, date: pd.Timestamp) -> pd.Series:
+    orders = run.orders
+    names = [
+        s
+        for s in orders["symbol"].cat.categories
+        if normalise_symbol(s) == normalise_symbol(symbol)
+    ]
+    sent = orders[orders["symbol"].isin(names) & (orders["ordered"] != 0)]
+    if sent.empty:
+        raise StatarbError(f"The run in {run.path} never ordered {symbol}: check the symbol.")
+    nearest = sent.loc[(sent["date"] - date).abs().idxmin()]
+    if nearest["date"] != date:
+        raise StatarbError(
+            f"There is no order in {symbol} on {date.date()}: "
+            f"the nearest is on {nearest['date'].date()}."
+        )
+    return nearest.copy()
+
+
+def _follow_parts(run: Run, study: Study, bundle: Bundle) -> pd.DataFrame:
+    """Hold each feature's part of the book as shares, as the bridge holds the whole."""
+    targets = RowsByDay(run.targets, "date", bundle.symbols)
+    paid = run.orders[["decided", "symbol"]].assign(
+        cost=run.orders["commission"] + run.orders["fees"] + run.orders["slippage"]
+    )
+    costs = RowsByDay(paid, "decided", bundle.symbols)
+    if run.targets.empty:
+        raise StatarbError(f"The run in {run.path} never held anything.")
+    first, last = run.targets["date"].iloc[[0, -1]]
+    decisions = _daily_parts(run, study, bundle, targets, first, last)
+    upcoming = next(decisions)
+    names = upcoming[1]
+    before, newest, held = np.zeros((3, *upcoming[2].shape))
+    model, earned, spent = np.zeros((3, len(names)))
+    days = len(run.daily) + (first < run.start)
+    for day in track(read_days(bundle, first, run.end), "Attributing orders to features", days):
+        newest, traded_at = newest * day.split, day.price_at_trade(run.execution)
+        model += newest @ (day.mark - day.starting_price)
+        earned += held @ (day.split * (traded_at - day.starting_price))
+        earned += newest @ (day.mark - traded_at)
+        held = newest
+        if day.date == upcoming[0]:
+            parts, size = upcoming[2], targets.first(day.date, "book_size")
+            newest = parts * _over(size, day.mark)
+            held = newest if run.execution == "close" else held
+            ordered = targets.by_sid(day.date, "order") * day.mark
+            spent += (parts - before) @ _over(size * costs.by_sid(day.date, "cost"), ordered)
+            before, upcoming = parts, next(decisions, upcoming)
+    return pd.DataFrame({"model": model, "timing": earned - model, "costs": -spent}, names)
+
+
+def _daily_parts(
+    run: Run,
+    study: Study,
+    bundle: Bundle,
+    targets: RowsByDay,
+    first: pd.Timestamp,
+    last: pd.Timestamp,
+) -> Iterator[tuple[pd.Timestamp, pd.Index, Floats]]:
+    """Each traded decision from `first` to `last`, the parts' names, and (parts, stocks)."""
+    changed = StatarbError(
+        f"The study in {run.study_path()} no longer gives the weights that this run traded: "
+        "run the backtest again."
+    )
+    for period in study.weight_parts(run.arm):
+        symbols = period.index.get_level_values("symbol")
+        sids, values = pd.Index(bundle.symbols).get_indexer(symbols), period.to_numpy()
+        for date, rows in period.groupby(level="date").indices.items():
+            if first <= date <= last and date in targets:
+                parts = np.zeros((period.shape[1], len(bundle.symbols)))
+                parts[:, sids[rows]] = values[rows].T
+                gap = np.abs(parts.sum(axis=0) - targets.by_sid(date, "weight")).sum()
+                if gap > _WEIGHT_TOLERANCE:
+                    raise changed
+                yield date, period.columns, parts
+                if date == last:
+                    return
+    raise changed
+
+
+def _over(amount: Floats | float, base: Floats) -> Floats:
+    return np.divide(amount, base, out=np.zeros(len(base)), where=base != 0)

@@ -1,0 +1,202 @@
+"""A finished backtest, read from its folder. Zipline's pickled frame is never opened."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.execution.folder import read_run_manifest
+from zipline_statarb.execution.settings import ExecutionSettings
+from zipline_statarb.inference import sharpe_ratio, sharpe_standard_error
+from zipline_statarb.portfolio.costs import BASIS_POINT
+
+if TYPE_CHECKING:
+    from zipline_statarb.bundles import Bundle
+    from zipline_statarb.study import Study
+
+# The lines of the bridge that the positions earn, and those that trading costs.
+GROSS_LINES = ["model", "timing", "limits", "rounding", "held_back", "unfilled"]
+TRADING_LINES = ["commission", "minimums", "fees", "slippage"]
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """Returns and volatility are yearly. Sharpe ratios are over the account's base rate."""
+
+    capital: float
+    ending_value: float
+    total_return: float
+    annual_return: float
+    volatility: float
+    gross_sharpe: float
+    net_sharpe: float
+    sharpe_error: float
+    max_drawdown: float
+    # Value traded in a day over equity, and commission, fees and slippage over value traded.
+    turnover: float
+    cost_bps: float
+    orders: int
+    commission: float
+
+
+class Run:
+    """Tables are read when first used. docs/trading.md describes their columns."""
+
+    def __init__(self, path: Path, manifest: dict[str, Any]) -> None:
+        self.path = path
+        self.manifest = manifest
+        self.settings = ExecutionSettings.parse(manifest["settings"])
+        self.execution: str = manifest["execution"]
+        self.periods_per_year: int = manifest["periods_per_year"]
+        self.start, self.end = pd.Timestamp(manifest["start"]), pd.Timestamp(manifest["end"])
+        self.notes: tuple[str, ...] = tuple(manifest["notes"])
+        # What in the study's data or settings could flatter the run.
+        self.caveats: tuple[str, ...] = tuple(manifest.get("caveats", ()))
+        # These two are None where a desk traded weights that came from no study.
+        self.arm: str | None = manifest.get("arm")
+        self.command: str | None = manifest.get("command")
+
+    @classmethod
+    def open(cls, path: Path | str) -> Self:
+        return cls(Path(path), read_run_manifest(Path(path)))
+
+    def __repr__(self) -> str:
+        return f"Run({str(self.path)!r}, {self.arm}, {self.start.date()} to {self.end.date()})"
+
+    @cached_property
+    def daily(self) -> pd.DataFrame:
+        """By date: the account, and each line of the bridge."""
+        return self._read("daily")
+
+    @cached_property
+    def stocks(self) -> pd.DataFrame:
+        """By symbol: each line of the bridge over the whole run."""
+        return self._read("stocks")
+
+    @cached_property
+    def orders(self) -> pd.DataFrame:
+        return self._read("orders", read_dictionary=["symbol", "status"])
+
+    @cached_property
+    def targets(self) -> pd.DataFrame:
+        return self._read("targets", read_dictionary=["symbol"])
+
+    @cached_property
+    def holdings(self) -> pd.DataFrame:
+        return self._read("holdings", read_dictionary=["symbol"])
+
+    @cached_property
+    def fills(self) -> pd.DataFrame:
+        """The orders that traded, with `day`, their row in `daily`, and their unsigned `value`."""
+        columns = ["date", "filled", "price", "commission", "minimum", "volume", "volatility"]
+        sent = [("filled", "!=", 0), ("ordered", "!=", 0)]
+        fills = self._read("orders", columns=columns, filters=sent)
+        fills["day"] = self.daily.index.get_indexer(fills["date"])
+        fills["value"] = fills["filled"].abs() * fills["price"]
+        return fills
+
+    @property
+    def starting_equity(self) -> pd.Series:
+        return self.daily["portfolio_value"] - self.daily["pnl"]
+
+    @cached_property
+    def returns(self) -> pd.DataFrame:
+        """By date: `gross` of every cost, `net` of them, `excess` of the base rate, `turnover`."""
+        daily, equity = self.daily, self.starting_equity
+        return pd.DataFrame(
+            {
+                "gross": daily[GROSS_LINES].sum(axis=1) / equity,
+                "net": daily["returns"],
+                "excess": daily["returns"] - daily["risk_free"],
+                "turnover": self.by_day(self.fills["value"]) / equity,
+            }
+        )
+
+    def by_day(self, amounts: Any) -> pd.Series:
+        """Add up one amount for each of `fills`, by date."""
+        totals = np.bincount(self.fills["day"], amounts, minlength=len(self.daily))
+        return pd.Series(totals, self.daily.index, dtype=float)
+
+    def summary(self) -> RunSummary:
+        import empyrical
+
+        returns, daily, year = self.returns, self.daily, self.periods_per_year
+        ending_value = float(daily["portfolio_value"].iloc[-1])
+        # A book that is net long earns part of the base rate with no skill.
+        invested = (daily["long_value"] + daily["short_value"]) / daily["portfolio_value"]
+        gross_excess = returns["gross"] - invested.shift(fill_value=0.0) * daily["risk_free"]
+        return RunSummary(
+            capital=self.settings.capital,
+            ending_value=ending_value,
+            total_return=ending_value / self.settings.capital - 1,
+            annual_return=float(empyrical.annual_return(returns["net"], annualization=year)),
+            volatility=float(empyrical.annual_volatility(returns["net"], annualization=year)),
+            gross_sharpe=sharpe_ratio(gross_excess, year),
+            net_sharpe=sharpe_ratio(returns["excess"], year),
+            sharpe_error=sharpe_standard_error(returns["excess"], year),
+            max_drawdown=float(empyrical.max_drawdown(returns["net"])),
+            turnover=float(returns["turnover"].mean()),
+            cost_bps=in_bps(0.0 - daily[TRADING_LINES].sum().sum(), self.fills["value"].sum()),
+            orders=len(self._read("orders", columns=["ordered"], filters=[("ordered", "!=", 0)])),
+            commission=float(self.fills["commission"].sum()),
+        )
+
+    def open_bundle(self) -> Bundle:
+        """The bundle that was traded, or an error if it has gone or changed."""
+        from zipline_statarb.bundles import open_bundle
+
+        bundle = open_bundle(self.manifest["bundle"]["bundle"])
+        bundle.require_same(self.manifest["bundle"])
+        return bundle
+
+    def study_path(self) -> Path:
+        """Where the study was, or where it is now if it moved together with the run."""
+        if "study" not in self.manifest:
+            raise StatarbError(f"The run in {self.path} traded weights that came from no study.")
+        stored = Path(self.manifest["study"])
+        moved = (self.path / self.manifest["study_from_run"]).resolve()
+        return moved if moved.is_dir() and not stored.is_dir() else stored
+
+    def open_study(self) -> Study:
+        from zipline_statarb.study import Study
+
+        return Study.open(self.study_path())
+
+    def _read(self, name: str, **options: Any) -> pd.DataFrame:
+        path = self.path / f"{name}.parquet"
+        try:
+            return pd.read_parquet(path, **options)
+        except (OSError, pa.ArrowException) as error:
+            raise StatarbError(f"{path} is missing or damaged: run the backtest again.") from error
+
+
+def in_bps(cost: float, traded: float) -> float:
+    return float(cost / traded / BASIS_POINT) if traded else float("nan")
+
+
+class RowsByDay:
+    """One day of a run's long table at a time, as arrays by sid."""
+
+    def __init__(self, table: pd.DataFrame, date_column: str, symbols: tuple[str, ...]) -> None:
+        self._table, self._stocks = table, len(symbols)
+        self._rows = table.groupby(date_column).indices
+        names = table["symbol"].cat
+        self._sids = pd.Index(symbols).get_indexer(names.categories)[names.codes]
+
+    def __contains__(self, date: pd.Timestamp) -> bool:
+        return date in self._rows
+
+    def first(self, date: pd.Timestamp, column: str) -> Any:
+        return self._table[column].iat[self._rows[date][0]]
+
+    def by_sid(self, date: pd.Timestamp, column: str) -> np.ndarray:
+        rows = self._rows.get(date, np.array([], dtype=int))
+        values = self._table[column].to_numpy()[rows]
+        return np.bincount(self._sids[rows], values, minlength=self._stocks).astype(float)

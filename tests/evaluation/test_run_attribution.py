@@ -1,0 +1,143 @@
+import dataclasses
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from click.testing import CliRunner
+from desks import bundle_of, trade
+from studies import small_bundle, small_study
+
+from zipline_statarb.bundles import simulate_market, total_returns
+from zipline_statarb.cli.main import main
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.bridge import attribute_run
+from zipline_statarb.evaluation.order_attribution import DRIFT, explain_order
+from zipline_statarb.evaluation.run import GROSS_LINES, Run
+from zipline_statarb.workflows import backtest
+
+ARM = "ffn/stabilised"
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("attributed")
+    return backtest(small_study().path, folder, ARM, "2023-07-03", "2024-02-29", capital=3e5)
+
+
+@pytest.fixture(scope="module")
+def result(run):
+    return attribute_run(run)
+
+
+def test_every_cut_adds_up_to_the_account(run, result):
+    earned = pd.read_pickle(run.path / "perf.pkl")["portfolio_value"].iloc[-1] - 3e5
+    assert result.notes == ()
+    assert result.daily["unexplained"].abs().max() < 0.005
+    assert result.bridge["pnl"].drop("account").sum() == pytest.approx(earned, abs=0.005)
+    for name in ("feature", "stock", "sector", "side", "regime", "year"):
+        assert getattr(result, f"by_{name}")["net"].sum() == pytest.approx(earned, abs=0.005)
+    gross = result.bridge["pnl"][GROSS_LINES].sum()
+    assert result.factor_legs["pnl"].sum() == pytest.approx(gross)
+
+
+def test_model_and_timing_are_the_studys_gross_return(run):
+    ours = (run.daily["model"] + run.daily["timing"]) / run.starting_equity
+    research = small_study().returns(ARM)["gross"][ours.index]
+    assert ours.iloc[1:].corr(research) > 0.995
+
+
+def test_a_feature_earns_its_part_of_the_book(run, result):
+    bars = small_bundle().read_bars()
+    next_return = pd.DataFrame(total_returns(bars), bars.sessions, bars.symbols).shift(-1)
+    size = run.targets.groupby("date")["book_size"].first()
+    parts = pd.concat(small_study().weight_parts(ARM)).loc[size.index]
+    dollars = next_return.loc[size.index].mul(size, axis=0).stack().reindex(parts.index)
+    expected = parts.mul(dollars.to_numpy(), axis=0).sum()
+    found = result.by_feature.loc[expected.index]
+    np.testing.assert_allclose(found["model"], expected, rtol=1e-4, atol=0.5)
+    # With no smoothing or band, nothing is left for the book's rules.
+    assert abs(found.loc["book rules", "timing"]) < 0.5
+    assert abs(result.by_feature.loc[DRIFT, "costs"]) < 0.25 * -found["costs"].sum()
+
+
+def test_the_orders_of_a_short_run_add_up_to_its_features_costs(tmp_path):
+    run = backtest(small_study().path, tmp_path, start="2023-01-05", end="2023-01-06", capital=4e4)
+    fills = run.orders.query("filled != 0")
+    assert fills["date"].nunique() == 2
+    causes = [explain_order(run, row.symbol.lower(), row.date).causes for row in fills.itertuples()]
+    for row, cause in zip(fills.itertuples(), causes, strict=True):
+        assert cause["share"].sum() == pytest.approx(1)
+        assert cause["cost"].sum() == pytest.approx(row.commission + row.fees + row.slippage)
+        weight = small_study().weights().loc[row.decided, row.symbol]
+        assert cause["after"].sum() == pytest.approx(weight, abs=1e-5)
+    costs = sum(cause["cost"] for cause in causes)
+    np.testing.assert_allclose(
+        -attribute_run(run).by_feature["costs"][costs.index], costs, atol=1e-6
+    )
+
+
+def test_an_order_that_was_never_sent_is_refused(run):
+    with pytest.raises(StatarbError, match="never ordered NOPE"):
+        explain_order(run, "NOPE", "2023-08-01")
+    with pytest.raises(StatarbError, match="the nearest is on 2023-0"):
+        explain_order(run, run.orders["symbol"][0], "2023-08-05")
+
+
+@pytest.mark.parametrize("execution", ["close", "next_open"])
+def test_a_book_that_is_the_benchmark_is_all_market(tmp_path, execution):
+    bundle = bundle_of(simulate_market(stocks=3, years=1.2, seed=2))
+    trade(bundle, [0, 0, 0, -0.5], tmp_path, execution, bundle.sessions[140])
+    result = attribute_run(Run.open(tmp_path))
+    legs = result.factor_legs
+    assert result.benchmark_beta == pytest.approx(-0.5, abs=0.02)
+    for column in ("exposure", "beta"):
+        assert legs[column].dropna().tolist() == pytest.approx([-0.5, 0, 0, 0, 0], abs=0.02)
+    assert abs(legs.loc["(stock-specific)", "pnl"]) < 0.01 * 1e6
+    assert result.by_side.loc["long"].abs().max() == 0
+    assert result.by_feature is None
+    assert "came from no study" in result.notes[0]
+
+
+def test_factors_that_end_early_or_are_absent_are_not_made_up(tmp_path):
+    market = simulate_market(stocks=3, years=1.2, seed=2)
+    for factors, rows in [(market.factors[:250], 7), (None, 2)]:
+        bundle = bundle_of(dataclasses.replace(market, factors=factors, sectors=None))
+        run = trade(bundle, [0.3, -0.3, 0, 0], tmp_path, start=bundle.sessions[140])
+        result = attribute_run(Run.open(tmp_path))
+        assert len(result.factor_legs) == rows
+        assert result.factor_legs["pnl"].sum() == pytest.approx(run.table("daily")["pnl"].sum())
+        assert "--sectors" in result.notes[0]
+
+
+def test_a_run_finds_a_study_that_moved_with_it_and_notices_another(tmp_path):
+    shutil.copytree(small_study().path, tmp_path / "old" / "study")
+    backtest(tmp_path / "old" / "study", tmp_path / "old" / "run", start="2024-06-20")
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    assert attribute_run(Run.open(moved / "run")).by_feature is not None
+
+    shutil.rmtree(moved / "study")
+    shutil.copytree(small_study(execution="close", models="ffn,ou").path, moved / "study")
+    result = attribute_run(Run.open(moved / "run"))
+    assert result.by_feature is None
+    assert "no longer gives the weights" in result.notes[0]
+
+
+def test_the_command(run):
+    def statarb(*words):
+        result = CliRunner().invoke(
+            main, ["attribute", str(run.path), *words], catch_exceptions=False
+        )
+        assert result.exit_code == 0, result.output
+        return result.stdout
+
+    shown = statarb()
+    assert f"{run.daily['pnl'].sum():,.2f}" in shown
+    assert all(title in shown for title in ("By feature", "By regime", "by factor", "Beta"))
+    assert all(symbol in statarb("--by", "stock") for symbol in run.stocks.index[[0, -1]])
+    assert json.loads(statarb("--json"))["bridge"][0]["line"] == "model"
+    order = run.orders.iloc[40]
+    words = ["--order", order.symbol, str(order.date.date())]
+    assert f"{order.ordered:+,} shares" in statarb(*words)
+    assert json.loads(statarb(*words, "--json"))["order"]["ordered"] == order.ordered

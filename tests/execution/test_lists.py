@@ -1,0 +1,88 @@
+import pandas as pd
+import pytest
+from desks import bundle_of, flat_bars
+
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.execution.lists import read_borrow_rates, read_exclusions, read_positions
+
+
+@pytest.fixture(scope="module")
+def bundle():
+    return bundle_of(flat_bars(["BRK-B", "KO", "NA"]))
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "list.csv").write_text(text, encoding="utf-8")
+        return tmp_path / "list.csv"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "symbol,shares\nBRK-B,1200\nNA,-30\n",
+        'My account\n\nTicker,Name,Quantity\nbrk.b,Berkshire,"1,200"\n\nNA,Nano,(30)\n',
+        "\ufeffSYMBOL;QTY;Side\r\nBRK B;1200;Long\r\nNA;30;SHORT\r\n",
+    ],
+)
+def test_positions_as_people_save_them(bundle, saved, text):
+    assert read_positions(saved(text), bundle).tolist() == [1200, 0, -30]
+
+
+def test_a_header_alone_is_an_empty_list(bundle, saved):
+    assert not read_positions(saved("symbol,shares\n"), bundle).any()
+    no_long, _ = read_exclusions(saved("symbol,start,end\n"), bundle).on(pd.Timestamp("2020"))
+    assert not no_long.any()
+
+
+def test_a_bare_list_of_symbols_is_excluded_for_good(bundle, saved):
+    barred = read_exclusions(saved("KO\nbrk.b\n"), bundle).on(pd.Timestamp("1995"))
+    assert [side.tolist() for side in barred] == [[True, True, False]] * 2
+
+
+def test_overlapping_exclusions_end_with_the_last(bundle, saved):
+    text = "symbol,from,to\nKO,2020-01-02,2020-01-06\nKO,2020-01-04,2020-01-08\nKO,,2020-01-02\n"
+    exclusions = read_exclusions(saved(text), bundle)
+    barred = [exclusions.on(day)[0][1] for day in pd.date_range("2020-01-01", "2020-01-10")]
+    assert barred == [True] * 8 + [False] * 2
+
+
+def test_a_borrow_rate_holds_from_its_date_until_the_next(bundle, saved):
+    text = "date,symbol,rate\n2020-01-06,KO,0.01\n2020-01-03,KO,150%\n,NA,0.2\n"
+    rates = read_borrow_rates(saved(text), bundle, 0.003)
+    found = [rates.on(pd.Timestamp(f"2020-01-0{day}")).tolist() for day in (2, 3, 7)]
+    assert found == [[0.003, 0.003, 0.2], [0.003, 1.5, 0.2], [0.003, 0.01, 0.2]]
+
+
+def borrow_rates(path, bundle):
+    return read_borrow_rates(path, bundle, 0.0)
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "message"),
+    [
+        (read_positions, "", "list.csv"),
+        (read_positions, "symbol,weight\nKO,0.1\n", "no shares column"),
+        (read_positions, "symbol,shares\nKO,ten\n", "'ten' in column shares"),
+        (read_positions, "symbol,shares\nKO,\nNA,1\n", "KO has no number"),
+        (read_positions, "symbol,shares\nKO,1\nko,2\n", "ko appears twice"),
+        (read_positions, "symbol,shares\nKOO,1\n", "has no KOO"),
+        (read_positions, "symbol,shares\n,1\nKO,2\n", "has no symbol"),
+        (read_positions, "symbol,shares,side\nKO,-1,long\n", "long with negative"),
+        (read_exclusions, "symbol\nPEP\n", "has no PEP"),
+        (read_exclusions, "symbol,start\nKO,soon\n", "not a date"),
+        (read_exclusions, "symbol,date\nKO,2020-01-02\n", "one day or every day after"),
+        (read_exclusions, "symbol,start,end\nKO,2020-01-03,2020-01-02\n", "ends before"),
+        (read_exclusions, "symbol,side\nKO,sideways\n", "'sideways' is not a side"),
+        (borrow_rates, "symbol,rate\nKO,-0.01\n", "rate of 0 or more"),
+        (borrow_rates, "symbol,rate\nKO,3\n", "percent sign"),
+        (borrow_rates, "symbol,rate\nKO,0.01\nKO,0.02\n", "two rates"),
+        (borrow_rates, "symbol,rate\nPEP,0.01\n", "no rate for any stock"),
+    ],
+)
+def test_a_malformed_list_is_refused_with_its_cause(bundle, saved, read, text, message):
+    with pytest.raises(StatarbError, match=message):
+        read(saved(text), bundle)
