@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from zipline_statarb.bundles.calendars import Sessions
 from zipline_statarb.bundles.dates import Days
 from zipline_statarb.bundles.history import History
 from zipline_statarb.bundles.market import MAX_PRICE, MAX_VOLUME, PRICE_FIELDS, TICK, Bars
@@ -28,6 +29,7 @@ class Assembly:
             )
         self.symbols: list[str] = []
         self._sessions, self._findings = sessions, findings
+        self._index = Sessions(sessions)
         self._arrays = {field: np.empty((0, len(sessions))) for field in _EMPTY}
         self._spans: list[tuple[int, int]] = []
         self._without_volume: list[int] = []
@@ -36,7 +38,7 @@ class Assembly:
     def add(self, history: History, as_traded: bool) -> None:
         stock = len(self.symbols)
         self._fit_prices(history, as_traded)
-        rows = self._sessions.searchsorted(history.days)
+        rows = self._index.rows(history.days)
         if "volume" not in history.columns or not (history["volume"] > 0).any():
             self._without_volume.append(stock)
         volume = history.values["volume"] = np.fmax(history["volume"], 0)
@@ -80,7 +82,7 @@ class Assembly:
         return Bars(sessions, tuple(self.symbols), **arrays)
 
     def _last_whole_session(self, last: int) -> int:
-        """If a few files run a day or two longer, all the other stocks would seem to be delisted."""
+        """If a few files run a day or two longer, the other stocks would all seem delisted."""
         starts, ends = np.array(self._spans).T
         recent = ends[ends >= last - _RAGGED_SESSIONS]
         usual = max(int(np.sort(recent)[len(recent) // 2]), int(starts.max()))

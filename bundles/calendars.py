@@ -3,7 +3,9 @@
 from typing import Any
 
 import exchange_calendars
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from zipline_statarb.errors import unknown
 
@@ -11,6 +13,18 @@ from zipline_statarb.errors import unknown
 # bundle on one would lose its first sessions as time passed.
 EARLIEST_DATE = pd.Timestamp("1990-01-01")
 _STARTED_BY_ZIPLINE = ("XNYS", "CMES", "us_futures")
+
+
+class Sessions:
+    """Sessions as days. A table finds their positions several times faster than a search."""
+
+    def __init__(self, days: NDArray[np.datetime64]) -> None:
+        self.days = days
+        self._rows = days.searchsorted(np.arange(days[0], days[-1] + 1))
+
+    def rows(self, days: NDArray[np.datetime64]) -> NDArray[np.intp]:
+        """The position of each day's session, or of the nearest later one that there is."""
+        return self._rows.take(days.view(np.int64) - self.days[0].astype(np.int64), mode="clip")
 
 
 def calendar_name(name: str) -> str:

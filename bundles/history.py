@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from zipline_statarb.bundles.calendars import Sessions
 from zipline_statarb.bundles.dates import Days
 from zipline_statarb.bundles.market import PRICE_FIELDS, forward_fill
 from zipline_statarb.bundles.price_rows import Layout
@@ -181,12 +182,12 @@ def _returns_to_prices(history: History, source: str) -> None:
         history.layout |= Layout.ADJUSTED
 
 
-def keep_sessions(history: History, sessions: Days, findings: Findings) -> Days:
+def keep_sessions(history: History, sessions: Sessions, findings: Findings) -> Days:
     """Keep the rows that have a close on a session. Returns other days on which it traded."""
     days, close = history.days, history["close"]
     priced = ~np.isnan(close)
-    inside = (days >= sessions[0]) & (days <= sessions[-1])
-    on_session = sessions[np.minimum(sessions.searchsorted(days), len(sessions) - 1)] == days
+    inside = (days >= sessions.days[0]) & (days <= sessions.days[-1])
+    on_session = sessions.days[sessions.rows(days)] == days
     holiday = priced & inside & ~on_session
     findings.add_days(Kind.OUTSIDE_CALENDAR, history.symbol, days[priced & ~inside])
     findings.add_days(Kind.HOLIDAY, history.symbol, days[holiday])
@@ -195,9 +196,9 @@ def keep_sessions(history: History, sessions: Days, findings: Findings) -> Days:
     return days[holiday & moved]
 
 
-def lives(history: History, sessions: Days) -> list[History]:
+def lives(history: History, sessions: Sessions) -> list[History]:
     """The history cut wherever its ticker went unused for long enough to be another company's."""
-    cuts = np.flatnonzero(np.diff(sessions.searchsorted(history.days)) > REUSE_GAP) + 1
+    cuts = np.flatnonzero(np.diff(sessions.rows(history.days)) > REUSE_GAP) + 1
     if not len(cuts):
         return [history]
     parts = []

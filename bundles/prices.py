@@ -13,9 +13,10 @@ import pandas as pd
 
 from zipline_statarb.bundles.adjustments import restore
 from zipline_statarb.bundles.assembly import Assembly
+from zipline_statarb.bundles.calendars import Sessions
 from zipline_statarb.bundles.cells import Notation
 from zipline_statarb.bundles.columns import Aliases, price_aliases
-from zipline_statarb.bundles.dates import AmbiguousDatesError, Days, day_comes_first
+from zipline_statarb.bundles.dates import AmbiguousDatesError, day_comes_first
 from zipline_statarb.bundles.evidence import Adjusted, Basis
 from zipline_statarb.bundles.files import Source, find_sources
 from zipline_statarb.bundles.grids import EmptyTableError, Grid, frame_grid, read_grids
@@ -119,7 +120,7 @@ class _Stocks:
     def __init__(self, store: RowStore, reading: Reading, label: str) -> None:
         self._store, self._reading, self._label = store, reading, label
         # The calendar's last session is left for the pipeline row that follows the last bar.
-        self._sessions: Days = reading.calendar.sessions[:-1].to_numpy("datetime64[D]")
+        self._sessions = Sessions(reading.calendar.sessions[:-1].to_numpy("datetime64[D]"))
         self._names = display_names(list(store.keys), store.tickers)
         self._splits = (
             dict(iter(reading.splits.groupby("symbol"))) if reading.splits is not None else {}
@@ -128,14 +129,16 @@ class _Stocks:
         self._not_daily: set[str] = set()
 
     def assemble(self, findings: Findings) -> Prices:
-        first, last = self._sessions.searchsorted([self._store.first_day, self._store.last_day])
-        assembly = Assembly(self._sessions[first : last + 2], len(self._names), findings)
+        first, last = np.sort(
+            self._sessions.rows(np.array([self._store.first_day, self._store.last_day]))
+        )
+        assembly = Assembly(self._sessions.days[first : last + 2], len(self._names), findings)
         basis = Basis(self._reading.adjusted, self._everything)
         market = market_moves(self._everything(_SAMPLE), self._sessions)
         owners, verdicts = Owners(), []
         for key in track(sorted(self._names, key=self._names.__getitem__), "Checking prices"):
             for history in self._histories(key, findings):
-                history.values["market_move"] = market[self._sessions.searchsorted(history.days)]
+                history.values["market_move"] = market[self._sessions.rows(history.days)]
                 verdicts.append(restore(history, basis, findings))
                 if self._reading.repair:
                     repair(history, findings)
@@ -164,7 +167,7 @@ class _Stocks:
             return []
         history = to_history(replace(rows, key=name), self._store.sources)
         days = history.days[~np.isnan(history["close"])]
-        if len(days) > 3 and np.quantile(np.diff(days).astype(int), 0.2) > 4:
+        if len(days) > 3 and (np.diff(days.view(np.int64)) > 4).mean() > 0.8:
             self._not_daily.add(key)
             findings.add(Kind.NO_PRICES, name, None, "its bars are not daily")
             return []
@@ -208,7 +211,7 @@ class _Stocks:
         if not assembly.symbols:
             raise StatarbError(
                 f"{self._label} has no usable prices: it needs positive closes on sessions of "
-                f"{self._reading.calendar.name} from {self._sessions[0]} on."
+                f"{self._reading.calendar.name} from {self._sessions.days[0]} on."
             )
 
     def _require_right_calendar(self, bars: Bars) -> None:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.dates import Days
+from zipline_statarb.bundles.calendars import Sessions
 from zipline_statarb.bundles.evidence import miss
 from zipline_statarb.bundles.history import Array, History, recent, volatility
 from zipline_statarb.bundles.quality import Findings, Kind
@@ -18,15 +18,15 @@ _LONGEST_BAD_RUN = 5
 _STALE_RUN = 5
 
 
-def market_moves(sample: Iterable[History], sessions: Days) -> Array:
+def market_moves(sample: Iterable[History], sessions: Sessions) -> Array:
     """The median size of the stocks' moves on each session, or 0 where there are too few."""
     sizes = []
     for history in sample:
-        sizes.append(np.full(len(sessions), np.nan))
-        sizes[-1][sessions.searchsorted(history.days[1:])] = np.abs(history.moves()[1, 1:])
-    ranked = np.sort([*sizes, np.full(len(sessions), np.nan)], axis=0)
+        sizes.append(np.full(len(sessions.days), np.nan))
+        sizes[-1][sessions.rows(history.days[1:])] = np.abs(history.moves()[1, 1:])
+    ranked = np.sort([*sizes, np.full(len(sessions.days), np.nan)], axis=0)
     count = np.isfinite(ranked).sum(axis=0)
-    return np.where(count >= 5, ranked[count // 2, np.arange(len(sessions))], 0)
+    return np.where(count >= 5, ranked[count // 2, np.arange(len(sessions.days))], 0)
 
 
 def repair(history: History, findings: Findings) -> None:

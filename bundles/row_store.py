@@ -1,6 +1,5 @@
 """Rows gathered by stock, in a scratch file, so that memory does not grow with the input."""
 
-import re
 from collections import defaultdict
 from dataclasses import dataclass
 from typing import IO
@@ -10,10 +9,10 @@ from numpy.typing import NDArray
 
 from zipline_statarb.bundles.dates import Days
 from zipline_statarb.bundles.price_rows import Layout, Rows
+from zipline_statarb.bundles.symbols import is_symbol
 from zipline_statarb.errors import StatarbError
 
 MAX_SYMBOLS = 40_000
-_SYMBOL = re.compile(r"[\w^][\w.&^=:+$#!-]{0,39}")
 _CELLS_PER_BATCH = 8_000_000
 
 
@@ -96,7 +95,7 @@ class RowStore:
         if not key:
             return -1
         if key not in self.keys:
-            if not _SYMBOL.fullmatch(key):
+            if not is_symbol(key):
                 raise StatarbError(
                     f"{rows.source}: {key[:50]!r} cannot be a symbol. Use up to 40 letters, "
                     "digits, '.' and '-', or name another column with --column symbol=NAME."
@@ -117,7 +116,7 @@ class RowStore:
         pairs = rows.keys.codes[order].astype(np.int64) * 2**32 + rows.tickers.codes[order]
         for row in order[np.unique(pairs, return_index=True)[1]]:
             ticker = rows.tickers.names[rows.tickers.codes[row]]
-            if _SYMBOL.fullmatch(ticker):
+            if is_symbol(ticker):
                 seen = self.tickers[rows.keys.names[rows.keys.codes[row]]]
                 seen[ticker] = min(seen.get(ticker, rows.days[row]), rows.days[row])
 

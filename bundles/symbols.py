@@ -2,6 +2,7 @@
 
 import re
 
+_SYMBOL = re.compile(r"[\w^][\w.&^=:+$!-]{0,39}")
 _SEPARATORS = re.compile(r"[-./_\s]+")
 # Yahoo's suffixes for exchanges. They keep their dot, where a share class takes a dash.
 _EXCHANGES = re.compile(
@@ -13,6 +14,11 @@ _FILE_WORDS = re.compile(
     r"(19|20)\d\d(-?\d\d){0,2}"
 )
 _WORD = re.compile(r"(?i)[a-z]{5,}|\(.*")
+
+
+def is_symbol(text: str) -> bool:
+    """Whether it can name an asset and a file: no path, and nothing that starts a formula."""
+    return bool(_SYMBOL.fullmatch(text))
 
 
 def normalise_symbol(symbol: object) -> str:
