@@ -17,7 +17,8 @@ from zipline_statarb.models.settings import ModelSettings
 from zipline_statarb.portfolio.book import remove_factors
 
 _BINS = 32
-_LEAST_LEAF_SHARE = 0.01
+_ROWS_FOR_BINS = 20_000
+_LEAST_LEAF_SHARE = 0.08
 _FEATURES_FOR_EACH_TREE = 0.5
 
 
@@ -96,7 +97,10 @@ def boost(
     import xgboost
 
     rows = len(training.features)
-    fitted = xgboost.QuantileDMatrix(training.features, max_bin=_BINS, nthread=1)
+    # Sketching every row for the bins' edges would take as long as fifty trees.
+    some = np.random.default_rng(0).choice(rows, min(rows, _ROWS_FOR_BINS), replace=False)
+    edges = xgboost.QuantileDMatrix(training.features[some], max_bin=_BINS, nthread=1)
+    fitted = xgboost.QuantileDMatrix(training.features, ref=edges, max_bin=_BINS, nthread=1)
     held_out = xgboost.DMatrix(validation.features, nthread=1)
     booster = xgboost.Booster(tree_parameters(settings, rows, seed), [fitted, held_out])
     start_scores, start_held_out = start.score(training.features), start.score(validation.features)

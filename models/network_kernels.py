@@ -128,9 +128,10 @@ def network_credit(parameters: Floats, sizes: Indices, features: Floats, secants
             pull, total, output = pulls[index], sums[index], outputs[index]
             np.dot(layers[index + 1][0].T, pulls[index + 1], pull)
             for unit in range(len(pull)):
-                zero_sum, zero_output = zero_sums[index][unit, 0], zero_outputs[index][unit, 0]
+                bias, zero_output = layers[index][1][unit], zero_outputs[index][unit, 0]
+                zero_sum = zero_sums[index][unit, 0] + bias
                 for row in range(BLOCK):
-                    run = total[unit, row] - zero_sum
+                    run = (total[unit, row] + bias) - zero_sum
                     secant = (output[unit, row] - zero_output) / run
                     tangent = np.float32(output[unit, row] > 0)
                     pull[unit, row] *= secant if abs(run) >= nearest else tangent

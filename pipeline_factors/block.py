@@ -61,6 +61,9 @@ class BlockFilter(_Block, Filter):
     def _compute(self, inputs: list[Any], dates: Any, assets: Any, mask: Flags) -> Flags:
         return self._run(inputs, dates, assets) & mask
 
+    def downsample(self, frequency: str) -> Filter:
+        return (self & self).downsample(frequency)
+
 
 class BlockFactor(_Block, Factor):
     """A Factor that defines `compute_block`. Each of its `outputs` is an attribute."""
@@ -74,6 +77,10 @@ class BlockFactor(_Block, Factor):
             return values
         record = np.dtype([(name, np.float64) for name in self.outputs])
         return values.view(record)[..., 0].view(_Records)
+
+    def downsample(self, frequency: str) -> Factor:
+        """Zipline would feed this term single rows, so it gets a plain copy of it instead."""
+        return (self * 1.0).downsample(frequency)
 
     def fields(self) -> dict[str, Factor]:
         """Each output as a Factor of its own, by name."""

@@ -25,7 +25,7 @@ class DollarVolume(BlockFactor):
     """
 
     inputs = (EquityPricing.close, EquityPricing.volume)
-    params = ("window",)
+    params: Any = ("window",)
 
     def __new__(cls, window: int = 30) -> Self:
         return super().__new__(cls, window=window)
@@ -42,7 +42,7 @@ class DollarVolume(BlockFactor):
 class Amihud(BlockFactor):
     """The log of the mean absolute return for each unit of value traded, on days with trades."""
 
-    params = ("window",)
+    params: Any = ("window",)
 
     def __new__(cls, window: int = 30) -> Self:
         inputs = (TotalReturn(), EquityPricing.close, EquityPricing.volume)

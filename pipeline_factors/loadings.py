@@ -92,7 +92,7 @@ class Loadings(BlockFactor):
 class MarketLoadings(Loadings):
     """Beta to the equal-weighted return of the day's universe."""
 
-    params = ("window",)
+    params: Any = ("window",)
 
     def __new__(cls, universe: Filter, window: int = 60) -> Self:
         inputs = (TotalReturn(), universe)
@@ -120,7 +120,7 @@ class PCALoadings(Loadings):
     There are `components` of them, or a fifth as many as there are stocks if that is fewer.
     """
 
-    params = ("window", "pca_window")
+    params: Any = ("window", "pca_window")
 
     def __new__(
         cls, universe: Filter, components: int = 15, window: int = 60, pca_window: int = 252
@@ -169,7 +169,7 @@ class PublishedLoadings(Loadings):
     appear a month or two late. `sessions` are the trading calendar's.
     """
 
-    params = ("table", "window", "lag")
+    params: Any = ("table", "window", "lag")
 
     def __new__(
         cls,

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -54,7 +54,7 @@ class OU(ResidualWindow):
     """`kappa`, `mu`, `sigma`, `cum_res`, `r2` and `s_score`, after Avellaneda and Lee."""
 
     outputs = OU_FEATURES
-    params = ("window", "periods_per_year")
+    params: Any = ("window", "periods_per_year")
 
     def __new__(cls, residual: Factor, window: int = 30, periods_per_year: float = 252) -> Self:
         return super().__new__(cls, residual, window, periods_per_year=periods_per_year)

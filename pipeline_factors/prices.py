@@ -53,7 +53,7 @@ class Known(BlockFactor):
     """A side table as a Factor, such as market caps or index membership."""
 
     inputs = ()
-    params = ("table",)
+    params: Any = ("table",)
 
     def __new__(cls, table: SideTable) -> Self:
         return super().__new__(cls, table=table)

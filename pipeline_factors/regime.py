@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ class Regime(ResidualWindow):
     """
 
     outputs = REGIME_FEATURES
-    params = ("window", "schedule")
+    params: Any = ("window", "schedule")
 
     def __new__(cls, residual: Factor, schedule: RegimeSchedule) -> Self:
         return super().__new__(cls, residual, REGIME_WINDOW, schedule=schedule)

@@ -40,7 +40,7 @@ class Residual(BlockFactor):
     `returns` may be any other part of a day's return, such as the overnight one.
     """
 
-    params = ("dollar_neutral",)
+    params: Any = ("dollar_neutral",)
 
     def __new__(
         cls,

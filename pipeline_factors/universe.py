@@ -29,7 +29,7 @@ class Tradable(BlockFilter):
     """Traded on the day at `min_price` or more, and on nine in ten of the last `history` days."""
 
     inputs = (EquityPricing.close, EquityPricing.volume)
-    params = ("history", "min_price", "needs_volume")
+    params: Any = ("history", "min_price", "needs_volume")
 
     def __new__(cls, history: int = 90, min_price: float = 1.0, needs_volume: bool = True) -> Self:
         return super().__new__(cls, history=history, min_price=min_price, needs_volume=needs_volume)
@@ -55,10 +55,11 @@ def universe_rule(bundle: Bundle, settings: FeatureSettings) -> str:
 
 
 def complete_symbols(bundle: Bundle, through: pd.Timestamp) -> tuple[str, ...]:
-    """Stocks with a price on every session from 2000 to `through`. This is hindsight."""
+    """Stocks listed from 2000 to `through`, with 99% of their prices. This is hindsight."""
     first = bundle.sessions[0] if through < COMPLETE_SINCE else COMPLETE_SINCE
-    complete = np.isfinite(bundle.read_bars(max(first, bundle.sessions[0]), through).close).all(0)
-    chosen = (symbol for symbol, whole in zip(bundle.symbols, complete, strict=True) if whole)
+    priced = np.isfinite(bundle.read_bars(first, through).close)
+    whole = priced[:5].any(axis=0) & priced[-5:].any(axis=0) & (priced.mean(axis=0) >= 0.99)
+    chosen = (bundle.symbols[sid] for sid in np.flatnonzero(whole))
     return tuple(symbol for symbol in chosen if symbol != bundle.benchmark)
 
 
@@ -69,7 +70,7 @@ def universe(
 
     `listed` is the list behind a "complete" universe, which is resolved once and kept.
     """
-    # Zero would refuse nothing anyway, and an adjusted price says nothing of the day's level.
+    # An adjusted price is low because of later splits, so a floor on it would look ahead.
     min_price = settings.min_price if bundle.has_as_traded_prices else 0.0
     tradable = Tradable(history, min_price, bundle.has_volume)
     if bundle.benchmark is not None:
@@ -77,7 +78,7 @@ def universe(
     match universe_rule(bundle, settings):
         case "members":
             _require(bundle.membership is not None, bundle, "members", "--members")
-            return tradable & (Known(SideTable(bundle.sessions, bundle.membership)) > 0)
+            return tradable & (Known(SideTable(bundle.sessions, np.asarray(bundle.membership))) > 0)
         case "liquid":
             _require(bundle.has_volume, bundle, "liquid", "a volume column")
             return DollarVolume(60).top(settings.universe_size, mask=tradable)

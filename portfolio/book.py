@@ -86,13 +86,13 @@ class Book:
             self.speed_gradient += by_speed
         return gradient
 
-    def share_of(self, part: Floats) -> Floats:
+    def share_of(self, scores: Floats | float) -> Floats:
         """The weights that are due to one additive part of the scores.
 
         The shares of all parts sum to the weights, but for what selection, the band and the
         memory of earlier days add.
         """
-        part = np.asarray(part, np.float64)
+        part = np.zeros(len(self.weights)) + scores
         for linear_part, _ in self._steps:
             part = linear_part(part)
         return part

@@ -1,7 +1,7 @@
 """The base of every folder's settings class."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self, TypeVar, get_args
+from typing import Annotated, Any, Self, TypeVar, cast, get_args
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
 
@@ -28,7 +28,7 @@ class Settings(BaseModel):
 
     @model_validator(mode="before")
     @classmethod
-    def _none_unsets(cls, values: Any) -> Any:
+    def _read_none(cls, values: Any) -> Any:
         """Neither a command line nor TOML has a null, so "none" unsets an optional setting."""
         fields = cls.model_fields.items()
         optional = {name for name, field in fields if type(None) in get_args(field.annotation)}
@@ -39,7 +39,8 @@ class Settings(BaseModel):
 
     def only(self, part: type[Part]) -> Part:
         """The fields of one of this class's bases."""
-        return part.model_construct(**{name: getattr(self, name) for name in part.model_fields})
+        values = {name: getattr(self, name) for name in part.model_fields}
+        return cast(Part, part.model_construct(**values))
 
     def changed(self, **changes: Any) -> Self:
         return self.parse({**dict(self), **changes})

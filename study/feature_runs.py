@@ -89,7 +89,7 @@ class FeatureRuns:
         )
 
     def history(self, end: int) -> tuple[Panel, RegimeSchedule]:
-        """Every day before `end` that has all its features. Only uncached days are computed."""
+        """Every day from `first_day` up to `end`. Only uncached days are computed."""
         if isinstance(self.terms.loadings, PublishedLoadings):
             self.terms.loadings.require_factors_for(self.bundle.sessions[end - 1])
         # A user's feature may change without our knowing, so it is never cached.
@@ -101,10 +101,14 @@ class FeatureRuns:
                 self._store(panel, regimes)
         last_year = self._rows[end - 1].year
         regimes = RegimeSchedule({y: m for y, m in regimes.models.items() if y <= last_year})
-        first = self.first_day
-        if self._needs_regimes:
-            first = int(self._rows.year.searchsorted(min(regimes.models, default=last_year + 1)))
-        return panel[min(first, end) - self.first_day : end - self.first_day], regimes
+        return panel[: end - self.first_day], regimes
+
+    def days_without_regimes(self, regimes: RegimeSchedule) -> int:
+        """How many of `history`'s days come before the first regime model."""
+        if not self._needs_regimes:
+            return 0
+        first_year = min(regimes.models, default=pd.Timestamp.max.year)
+        return int(self._rows.year.searchsorted(first_year)) - self.first_day
 
     def _extended(
         self, panel: Panel | None, regimes: RegimeSchedule, end: int

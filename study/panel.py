@@ -109,11 +109,14 @@ class Panel:
     @classmethod
     def joined(cls, parts: Sequence[Panel]) -> Panel:
         counts = np.concatenate([np.diff(part.offsets) for part in parts])
+        rows: dict[str, Any] = {
+            name: np.concatenate([getattr(part, name) for part in parts]) for name in _ROW_ARRAYS
+        }
         return replace(
             parts[0],
             dates=parts[0].dates.append([part.dates for part in parts[1:]]),
             offsets=np.append(0, np.cumsum(counts)),
-            **{name: np.concatenate([getattr(p, name) for p in parts]) for name in _ROW_ARRAYS},
+            **rows,
         )
 
     def frame(self, values: Floats, columns: Sequence[str], symbols: Sequence[str]) -> pd.DataFrame:

@@ -48,7 +48,9 @@ def prepare(
     if end < runs.first_day + history + LEAST_WINDOW_DAYS:
         raise _too_little_history(bundle, end, runs.first_day, history)
     panel, regimes = runs.history(end)
-    panel = panel[_first_full_day(bundle, panel, settings) :]
+    panel = panel[
+        max(_first_full_day(bundle, panel, settings), runs.days_without_regimes(regimes)) :
+    ]
     if len(panel) < history + LEAST_WINDOW_DAYS:
         raise _too_little_history(bundle, end, end - len(panel), history)
     bars = bundle.read_bars(panel.dates[0], panel.dates[-1])
@@ -73,10 +75,10 @@ def _first_full_day(bundle: Bundle, panel: Panel, settings: StudySettings) -> in
     pca = settings.factors == ("pca",)
     needed = STOCKS_FOR_EACH_COMPONENT if pca else len(panel.factors) + panel.dollar_neutral + 1
     counts = np.diff(panel.offsets)
-    first = int(np.argmax(counts >= needed)) if len(panel) else 0
-    if len(panel) and (typical := int(np.median(counts[first:]))) < needed:
+    first = int(np.argmax(counts >= needed))
+    if np.median(counts[first:]) < needed:
         raise StatarbError(
-            f"The universe of bundle {bundle.name!r} holds {typical} stocks on a typical day, and "
+            f"The universe of bundle {bundle.name!r} has too few stocks on most days, since "
             f"factors = {','.join(settings.factors)} needs at least {needed}: add stocks, widen "
             "the universe, or use fewer factors."
         )

@@ -35,6 +35,7 @@ PRESETS: Mapping[str, Mapping[str, Any]] = {
         "factors": "ff5",
         "execution": "close",
         "reproject": False,
+        "seeds": 5,
         "transforms": tuple(TRANSFORMS),
         "commission": "bps:5",
         "not_before": "2006-01-01",

@@ -1,0 +1,131 @@
+import numpy as np
+import pytest
+from books import planted_sample
+
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.models import FFN, XGB, Ensemble, Linear, ModelSettings, Sample
+from zipline_statarb.models.ensemble import Member
+from zipline_statarb.models.network_training import initial_parameters, kernel_pass, torch_pass
+from zipline_statarb.models.settings import ScheduleSettings
+from zipline_statarb.models.threshold import threshold_positions
+from zipline_statarb.models.walk_forward import Window, walk_forward
+
+SETTINGS = ModelSettings(epochs=12, trees=80)
+MODELS = [FFN, XGB, Linear]
+
+
+def fit_and_trade(model, sample, settings=SETTINGS, seed=0):
+    fitted = model.fit(sample[:750], sample[750:1000], settings, seed)
+    later = sample[1000:].at_speed(fitted.speed)
+    return fitted, later.objective(fitted.score(later.features))
+
+
+@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize("neutral", [False, True])
+def test_learns_a_planted_signal_and_nothing_without_one(model, neutral):
+    def sharpe(edge):
+        sample = planted_sample(1, 3000, [edge, 0, 0, 0], [0.97, 0.97, 0.9, 0], neutral)
+        return fit_and_trade(model, sample)[1].sharpe
+
+    # Eight years out of sample give a standard error of 0.35.
+    assert sharpe(5e-4) > 1.5
+    assert sharpe(0.0) < 0.7
+
+
+@pytest.mark.parametrize("model", [FFN, XGB])
+def test_learns_what_no_linear_model_can(model):
+    sample = planted_sample(2, 2000, [0, 0, 0], [0.98] * 3, neutral=False)
+    sample.objective.returns[:] += 1.2e-3 * (np.abs(sample.features[:, 0]) - 0.8)
+    assert fit_and_trade(model, sample)[1].sharpe > fit_and_trade(Linear, sample)[1].sharpe + 1.5
+
+
+@pytest.mark.parametrize("model", [FFN, XGB])
+@pytest.mark.parametrize("neutral", [False, True])
+def test_turnover_falls_as_cost_rises(model, neutral):
+    def turnover(cost):
+        sample = planted_sample(3, 1300, [3e-4, 4e-4], [0.98, 0], neutral, cost)
+        return fit_and_trade(model, sample)[1].turnover.mean()
+
+    assert turnover(0.0) > turnover(5e-4) > turnover(10e-4)
+
+
+def test_speed_is_learned_slow_for_a_noisy_slow_signal_and_fast_for_a_fast_one():
+    settings = ModelSettings(learn_speed=True, epochs=20, patience=20)
+    slow = planted_sample(4, 1100, [4e-4], [0.995])
+    noisy = slow.features + np.random.default_rng(0).normal(size=slow.features.shape)
+    slow = Sample(noisy.astype(np.float32), slow.objective)
+    fast = planted_sample(4, 1100, [3e-3], [0.0])
+    assert fit_and_trade(FFN, slow, settings)[0].speed < 0.15
+    assert fit_and_trade(FFN, fast, settings)[0].speed > 0.6
+
+
+@pytest.mark.parametrize("model", MODELS)
+def test_same_seed_same_model_and_it_survives_storage(model, tmp_path):
+    sample = planted_sample(5, 1050, [4e-4, 0, 0], [0.9] * 3)
+    settings = ModelSettings(epochs=2, trees=4, learn_speed=True)
+    first, again, other = (fit_and_trade(model, sample, settings, seed)[0] for seed in (7, 7, 8))
+    first.save(tmp_path / "model")
+    loaded, scores = model.load(tmp_path / "model"), first.score(sample.features)
+    np.testing.assert_array_equal(again.score(sample.features), scores)
+    np.testing.assert_array_equal(loaded.score(sample.features), scores)
+    np.testing.assert_array_equal(loaded.score(sample.features[300:317]), scores[300:317])
+    assert loaded.speed == first.speed
+    assert not np.allclose(other.score(sample.features), scores)
+
+
+def test_network_kernels_equal_torch_autograd():
+    rng, sizes = np.random.default_rng(0), np.array([18, 32, 16, 8, 4, 1])
+    parameters, features = initial_parameters(sizes, rng), rng.normal(size=(301, 18)).astype("f4")
+    by_score = rng.normal(size=301)
+    scores, backward = kernel_pass(parameters, sizes, features)
+    expected, expected_backward = torch_pass(parameters, sizes, features, "cpu")
+    np.testing.assert_allclose(scores, expected, atol=1e-6)
+    np.testing.assert_allclose(backward(by_score), expected_backward(by_score), atol=1e-4)
+
+
+def test_a_network_that_cannot_tell_stocks_apart_is_refused():
+    sample = planted_sample(6, 1000, [0.0], [0.0], neutral=False)
+    sample.features[:] = 0
+    with pytest.raises(StatarbError, match="same score"):
+        FFN.fit(sample[:200], sample[200:300], ModelSettings(epochs=1), 0)
+
+
+def test_features_of_the_wrong_width_and_damaged_files_are_refused(tmp_path):
+    with pytest.raises(StatarbError, match=r"takes \(rows, 2\)"):
+        Linear(np.ones(3, "f4"), np.array([2, 1])).score(np.ones((5, 3)))
+    (tmp_path / "model").write_bytes(b"\x80\x04not safetensors")
+    with pytest.raises(StatarbError, match="damaged"):
+        FFN.load(tmp_path / "model")
+
+
+def test_a_loud_seed_does_not_outvote_a_quiet_one():
+    sample = planted_sample(7, 50, [0, 0], [0.5, 0.5])
+
+    def scores(loudness):
+        models = [
+            Linear(np.array(p, "f4"), np.array([2, 1])) for p in ([loudness, 0, 0], [0, 1, 0])
+        ]
+        return Ensemble.of([Member.sized(m, sample) for m in models]).score(sample.features)
+
+    np.testing.assert_allclose(scores(1000), scores(1), atol=1e-7)
+
+
+def test_threshold_rule_opens_holds_and_closes():
+    s_scores = np.array([-1.0, -1.3, -0.6, -0.4, 1.0, 1.3, 0.8, 0.7, -2.0, 2.0, np.nan], "f4")
+    back = np.ones(len(s_scores), np.int32)
+    positions = threshold_positions(s_scores, back, np.zeros(1))
+    assert positions.tolist() == [0, 1, 1, 0, 0, -1, -1, 0, 1, -1, 0]
+
+
+@pytest.mark.parametrize(
+    ("execution", "purge"), [("close", 0), ("next_open", 1), ("next_close", 1)]
+)
+def test_walk_forward_purges_returns_that_end_in_the_next_window(execution, purge):
+    first, second = walk_forward(1300, 1600, ScheduleSettings(), execution, 252)
+    assert first.training == Window(40, 1048 - purge, known_by=1048)
+    assert first.validation == Window(1048, 1300 - purge, known_by=1300)
+    assert (first.trading, second.trading) == (range(1300, 1552), range(1552, 1804))
+    assert (
+        walk_forward(1300, 1600, ScheduleSettings(expanding=True), execution, 252)[1].training.first
+        == 0
+    )
