@@ -45,7 +45,8 @@ def restore(history: History, basis: Basis, findings: Findings) -> bool | None:
             rounded = rounded_to_cents(history["close"] / factor)
             _undo_dividends(history)
             latest = history["close"][np.flatnonzero(history["dividend"])[-1] :]
-            return knows_splits and not rounded and on_ticks(latest)
+            restored = on_ticks(latest) or on_ticks(history["close"])
+            return knows_splits and restored and not rounded
         _settle_dividend_units(history, factor, ENOUGH, findings)
         dividend_free = True
     if Layout.ADJUSTED in history.layout or basis.stated == "all":

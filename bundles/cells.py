@@ -15,6 +15,7 @@ MISSING = (
     r"(?i)^(|[-–—−.?*\x{fffd}]+|[a-z]|n\.?[ad]\.?|n/[ad]|na[nt]|-nan|<na>|null|none|nil|missing|"
     r"\\n|\.[a-z]|#.*|err:\d+|[-+]?inf(inity)?)$"
 )
+PADDING = " \t\r\n\"'=`\u200b\ufeff"
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩\x{fffd}]|\b(USD|EUR|GBP|GBX|CHF|JPY|CAD|AUD|SEK|PLN|kr|zł)\b"
 _IGNORED = rf"""{_CURRENCY}|[\s\x{{a0}}\x{{202f}}\x{{2009}}'’"=_]"""
 _SUFFIXES = {"%": 0.01, "K": 1e3, "k": 1e3, "M": 1e6, "m": 1e6, "B": 1e9, "b": 1e9, "T": 1e12}
@@ -34,10 +35,17 @@ def is_text(cells: pa.Array) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
 
+def has_digits(cells: pa.Array) -> bool:
+    """False for a column of remarks."""
+    return not is_text(cells) or _any(cells, r"\d")
+
+
 def trimmed(cells: pa.Array) -> pa.Array:
     """Cells as text without the spaces and quotes around them, and '' for none."""
     text = pc.fill_null(pc.cast(cells, pa.string()), "")
-    return pc.utf8_trim(text, " \t\r\n\"'=\u00a0\u200b\ufeff")
+    if not pc.all(pc.string_is_ascii(text)).as_py():
+        text = pc.utf8_normalize(text, "NFKC")
+    return pc.utf8_trim(text, PADDING)
 
 
 def numbers(cells: pa.Array, column: str, notation: Notation) -> NDArray[np.float64]:

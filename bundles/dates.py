@@ -31,9 +31,13 @@ _SHAPES = (
 _PATTERNS = tuple(f"^{_WEEKDAY}{shape}{_TIME}$" for shape in _SHAPES)
 # A spreadsheet's day number, or seconds and their fractions since 1970.
 _SERIAL = r"^[2-6]\d{4}([.,]\d+)?$"
+# 20200131 after a spreadsheet has taken it for a number: 20,200,131 or 2.0200131e+07.
+_AS_NUMBER = (r"^(19|20)[,. '](\d{3})[,. '](\d{3})$", r"^([12])[.,](\d{6})(\d)0*e\+?0?7$")
 _EPOCH = r"^\d{9,19}(\.0+)?$"
 _PERIOD = r"^(19|20)\d\d([-/m]?(0[1-9]|1[0-2]))?$"
-_ANY = re.compile("|".join([*(re.sub(r"P<\w+>", ":", p) for p in _PATTERNS), _SERIAL, _PERIOD]))
+_ANY = re.compile(
+    "|".join([*(re.sub(r"P<\w+>", ":", p) for p in _PATTERNS), *_AS_NUMBER, _SERIAL, _PERIOD])
+)
 _STILL_OPEN = r"^(present|current|now|ongoing|active|open|0+|0000-00-00|9999.*|.*[-/.]9999)$"
 
 
@@ -71,6 +75,10 @@ def day_comes_first(cells: pa.Array) -> bool | None:
 
 def _parse(original: pa.Array, column: str, notation: Notation) -> Days:
     text = pc.utf8_lower(original)
+    # In that last form it also drops the zero of a 10th, 20th or 30th.
+    text = pc.replace_substring_regex(text, r"^([12][.,]\d{6})e", r"\10e")
+    for spelling in _AS_NUMBER:
+        text = pc.replace_substring_regex(text, spelling, r"\1\2\3")
     days = np.full(len(text), "NaT", "datetime64[D]")
     todo = ~(_matches(text, MISSING) | _matches(text, _STILL_OPEN))
     wanted = todo.copy()

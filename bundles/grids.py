@@ -23,7 +23,7 @@ _SPACES = " "
 _LINES_ABOVE_HEADER = 100
 _CELLS_PER_BATCH = 2_000_000
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|$)")
-_SUMMARY = re.compile(r"(?i:(grand )?totals?|sum|average):?(?<!TOTAL)(?<!SUM)|TOTAL:?|#.*")
+_SUMMARY = re.compile(r"(?i:(grand )?totals?|sum|average):?(?<!TOTAL)(?<!SUM)|TOTAL:?|#.*|`{3}")
 
 
 class EmptyTableError(StatarbError):
@@ -57,7 +57,8 @@ def name_key(name: object) -> str:
 
 def match_columns(names: Sequence[str], aliases: Mapping[str, Iterable[str]]) -> dict[str, int]:
     """The position of each column that is present. An earlier alias wins over a later one."""
-    keys = [name_key(name) for name in names]
+    # Only the first column can go without a name.
+    keys = [name_key(name) or ("?" if position else "") for position, name in enumerate(names)]
     found: dict[str, int] = {}
     for column, spellings in aliases.items():
         for key in spellings:
@@ -167,6 +168,13 @@ def _grid(text: str, header: _Header, source: str) -> Grid:
     except pa.ArrowInvalid:
         columns, cut_short = _ragged_columns(text, header, source)
     columns = _without_notes(columns, names)
+    if (
+        len(names) > 1
+        and len(columns[0])
+        and not names[-1]
+        and looks_like_date(columns[-1][0].as_py() or "")
+    ):
+        names = (*names[:-1], "date")
     decimal: str | None = "."
     if header.delimiter not in (",", _SPACES) or '"' in text:
         sample = pa.concat_arrays([column[:2000] for column in columns])

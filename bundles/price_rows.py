@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Flag, auto
 
@@ -11,9 +11,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.cells import Notation, numbers, trimmed
+from zipline_statarb.bundles.cells import Notation, has_digits, numbers, trimmed
 from zipline_statarb.bundles.columns import Aliases
-from zipline_statarb.bundles.dates import Days, dates, looks_like_date
+from zipline_statarb.bundles.dates import Days, dates
 from zipline_statarb.bundles.grids import Grid, match_columns, name_key
 from zipline_statarb.bundles.splits_file import split_ratios
 from zipline_statarb.bundles.symbols import normalise_symbol
@@ -21,6 +21,7 @@ from zipline_statarb.errors import StatarbError
 
 _LABELS = ("date", "symbol", "id")
 _PRICED = {"close", "signed_close", "adj_close", "traded_close", "total_return"}
+_UNITS = {"USD", "EUR", "GBP", "GBX", "JPY", "CHF", "CAD", "AUD", "shares"}
 _TICKER = re.compile(r"\^?([A-Z0-9&]{1,12}|[a-z0-9]{1,5})([-./_ =][A-Za-z]{1,6}){0,2}")
 
 
@@ -89,10 +90,17 @@ def _columns_by_stock(grid: Grid, aliases: Aliases) -> tuple[Grid, dict[str, dic
             names[tickers[position]][position] = fields[position]
         unlabelled = {column: keys for column, keys in aliases.items() if column not in _LABELS}
         stocks = {ticker: match_columns(own, unlabelled) for ticker, own in names.items() if ticker}
-        if priced := {t: own | {"date": 0} for t, own in stocks.items() if _PRICED & own.keys()}:
+        if priced := {
+            t: own | {"date": found.get("date", 0)}
+            for t, own in stocks.items()
+            if _PRICED & own.keys()
+        }:
             return grid, priced
     elif "date" in found and _is_wide(grid, found):
         named = [(name, n) for n, name in enumerate(grid.names) if name and n != found["date"]]
+        named = [
+            (name, n) for name, n in named if _TICKER.fullmatch(name) or has_digits(grid.columns[n])
+        ]
         if len(dict(named)) == len(named):
             return grid, {name: {"date": found["date"], "wide": n} for name, n in named}
     if "date" in found and _PRICED & found.keys():
@@ -105,38 +113,32 @@ def _columns_by_stock(grid: Grid, aliases: Aliases) -> tuple[Grid, dict[str, dic
     )
 
 
-def _header_rows(grid: Grid, aliases: Aliases) -> tuple[Grid, tuple[str, ...], tuple[str, ...]]:
+def _header_rows(grid: Grid, aliases: Aliases) -> tuple[Grid, Sequence[str], Sequence[str]]:
     """Each column's field and ticker, where the header has both, and the grid under it."""
     known = {key for column, keys in aliases.items() if column not in _LABELS for key in keys}
     lines = [grid.above] if len(grid.above) == len(grid.names) else []
     lines.append(grid.names)
-    extra = 0
-    while extra < min(2, len(grid.columns[0])) and _continues_header(grid, extra, aliases):
-        lines.append(tuple(str(column[extra].as_py() or "") for column in grid.columns))
-        extra += 1
-    grid = replace(grid, columns=tuple(column[extra:] for column in grid.columns))
-    full = [line for line in lines if len(line) > 1 and all(line[1:])][-2:]
-    if len(full) == 2:
-        fields, tickers = sorted(full, key=lambda line: -sum(name_key(c) in known for c in line))
-        if all(map(_TICKER.fullmatch, tickers[1:])):
-            return grid, fields, tickers
+    labels = {"price", "ticker", "symbols", "attributes", *aliases["date"]}
+    for _ in range(min(2, len(grid.columns[0]))):
+        first = grid.columns[0][0].as_py() or ""
+        if not isinstance(first, str) or name_key(first) not in labels:
+            break
+        line = tuple(str(column[0].as_py() or "").strip() for column in grid.columns)
+        if any(re.fullmatch(r"[^A-Za-z]*\d[^A-Za-z]*", cell) for cell in line):
+            break
+        lines.append(line)
+        grid = replace(grid, columns=tuple(column[1:] for column in grid.columns))
+    fields = max(lines, key=lambda line: sum(name_key(cell) in known for cell in line))
+    under_fields = [n for n, cell in enumerate(fields) if n and name_key(cell) in known]
+    for line in lines:
+        cells = {line[n] for n in under_fields}
+        if line is not fields and cells - _UNITS and all(map(_TICKER.fullmatch, cells)):
+            return grid, fields, line
     # One row of names such as AAPL.Close, Close_AAPL or ('Close', 'AAPL').
-    if not known.intersection(map(name_key, grid.names)):
-        pairs = [_field_and_ticker(name, known) for name in grid.names]
-        if len(pairs) > 1 and all(ticker for _, ticker in pairs[1:]):
-            return grid, *zip(*pairs, strict=True)  # type: ignore[return-value]
+    pairs = [_field_and_ticker(name, known) for name in grid.names if name_key(name) not in known]
+    if len(pairs) == len(grid.names) and 2 * sum(bool(t) for _, t in pairs) >= len(pairs):
+        return grid, [field for field, _ in pairs], [ticker for _, ticker in pairs]
     return grid, grid.names, ()
-
-
-def _continues_header(grid: Grid, row: int, aliases: Aliases) -> bool:
-    first, *rest = (column[row].as_py() for column in grid.columns[:6])
-    labels = {"", "price", "ticker", "symbols", "attributes", *aliases["date"]}
-    has_data = any(
-        cell
-        and (not isinstance(cell, str) or looks_like_date(cell) or not re.search("[A-Za-z]", cell))
-        for cell in rest
-    )
-    return name_key(first or "") in labels and not has_data
 
 
 def _field_and_ticker(name: str, known: set[str]) -> tuple[str, str]:
@@ -153,7 +155,7 @@ def _is_wide(grid: Grid, found: Mapping[str, int]) -> bool:
     many = len(fields) * 10 < len(names) and "close" not in fields
     few = len(fields) <= 2 and not fields & (_PRICED | set(_LABELS))
     tickers = sum(bool(_TICKER.fullmatch(name)) for name in names)
-    return bool(names) and (many or few) and tickers >= 0.9 * len(names)
+    return bool(names) and (many or few) and tickers >= 0.7 * len(names)
 
 
 def _rows(

@@ -32,7 +32,8 @@ def _factor_file(path: Table, day_first: bool | None) -> pd.DataFrame:
         path, columns.FACTOR_COLUMNS, ["date"], day_first=day_first, keep_others=True
     )
     source, dates = source_of(table), parse_dates(table["date"])
-    values = {name.lower(): parse_numbers(table[name]).to_numpy() for name in table.columns[1:]}
+    names = [name for name in table.columns[1:] if table[name].str.contains(r"\d").any()]
+    values = {name.lower(): parse_numbers(table[name]).to_numpy() for name in names}
     factors = pd.DataFrame(values, pd.DatetimeIndex(dates.to_numpy(), name="date"))
     factors = factors.mask(factors.isin(_FRENCH_MISSING))[factors.index.notna()]
     factors = factors.dropna(how="all").dropna(how="all", axis=1).sort_index()

@@ -41,5 +41,8 @@ def read_splits(path: Table, day_first: bool | None = None) -> pd.DataFrame:
         raise StatarbError(
             f"{source_of(table)} has no ratio column: head one 'ratio', with 2 for a 2-for-1 split."
         )
-    splits = dated_rows(table.assign(ratio=ratio), "ratio")
-    return splits[splits["ratio"] < np.inf]
+    for symbol in table["symbol"][~(np.isfinite(ratio) & (ratio >= 0))][:1]:
+        raise StatarbError(
+            f"{source_of(table)}: a split of {symbol} has no ratio. Fill it in, or remove the row."
+        )
+    return dated_rows(table.assign(ratio=ratio), "ratio")

@@ -1,6 +1,9 @@
 """One spelling for each symbol."""
 
 import re
+import unicodedata
+
+from zipline_statarb.bundles.cells import PADDING
 
 _SYMBOL = re.compile(r"[\w^][\w.&^=:+$!-]{0,39}")
 _SEPARATORS = re.compile(r"[-./_\s]+")
@@ -23,8 +26,10 @@ def is_symbol(text: str) -> bool:
 
 def normalise_symbol(symbol: object) -> str:
     """BRK-B for brk.b, BRK/B or 'BRK B'; AAPL for AAPL.US; VOD.L as it is."""
-    text = str(symbol).strip(" \t\r\n\"'=\u00a0\u200b\ufeff").upper()
+    text = unicodedata.normalize("NFKC", str(symbol)).strip(PADDING).upper()
     text = re.sub(r"^(\d+)\.0$", r"\1", text).removesuffix(".US")
+    # A numeric id after a spreadsheet has grouped its digits.
+    text = re.sub(r"^(\d{1,3})[,. '](\d{3})$", r"\1\2", text)
     parts = [part for part in _SEPARATORS.split(text) if part]
     if len(parts) > 1 and _EXCHANGES.fullmatch(parts[-1]):
         return f"{'-'.join(parts[:-1])}.{parts[-1]}"

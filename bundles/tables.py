@@ -48,7 +48,7 @@ def read_table(
         found |= {grid.names[n]: n for n in unused}
     cells = {name: trimmed(grid.columns[n]) for name, n in found.items()}
     table = pd.DataFrame({name: text.to_numpy(False) for name, text in cells.items()})
-    table = table[(table != "").any(axis=1)].reset_index(drop=True)
+    table = table[~table.isin(["", "-", "--", "---"]).all(axis=1)].reset_index(drop=True)
     if day_first is None and cells:
         day_first = day_comes_first(pa.concat_arrays(list(cells.values())))
     table.attrs["notation"] = Notation(grid.source, grid.decimal, day_first)
