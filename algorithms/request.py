@@ -109,6 +109,9 @@ def open_desk(algorithm: TradingAlgorithm, request: Request | None = None) -> De
         "caveats": study.caveats,
         "command": request.command(bundle, start, end),
     }
+    if end <= study.decision_dates[-1]:
+        # Just checked against the bundle, so the desk need not read every bar again.
+        facts["bundle"] = study.manifest["bundle"]
     desk = Desk(algorithm, terms, strategy.weights, request.out, trade_first_day, facts)
     # Other callers find these in the run.
     for note in [*terms.notes, *study.caveats] if on_command_line else []:

@@ -28,7 +28,7 @@ class ShadowBooks:
         # from its own close; the others change when a decision's orders trade.
         self._books = np.zeros((_UNFILLED + 1, stocks))
         self._planned = np.zeros((_UNFILLED - _TIMING, stocks))
-        self._price = np.zeros(stocks)
+        self._price: Floats = np.zeros(stocks)
         self.lines = np.zeros((len(STOCK_LINES), stocks))
         self.long_lines = np.zeros(len(STOCK_LINES))
 

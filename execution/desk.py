@@ -47,7 +47,7 @@ class Desk:
         algorithm: TradingAlgorithm,
         terms: Terms,
         weights: Weights,
-        out: Path | None = None,
+        out: Path | str | None = None,
         trade_first_day: bool = True,
         facts: Mapping[str, Any] | None = None,
     ) -> None:
@@ -61,7 +61,7 @@ class Desk:
         self._borrow_rates = read_borrow_rates(settings.borrow_file, bundle, settings.borrow_rate)
         self._base_rates = terms.base_rates()
         self._facts = facts or {}
-        self._log = None if out is None else RunLog(out, bundle.symbols)
+        self._log = None if out is None else RunLog(Path(out), bundle.symbols)
 
         first = bundle.sessions.get_loc(self._sessions[0])
         self._starts_early = trade_first_day and first >= terms.delay > 0
@@ -117,7 +117,7 @@ class Desk:
             "periods_per_year": bundle.periods_per_year,
             "simulated": bundle.simulated,
             "venue": asdict(Venue.of(bundle)),
-            "bundle": bundle.fingerprint(self._sessions[-1]),
+            "bundle": self._facts.get("bundle") or bundle.fingerprint(self._sessions[-1]),
             **self._facts,
         }
         tables = {"daily": self._daily_table(perf), "stocks": stocks[stocks.any(axis=1)]}

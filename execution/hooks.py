@@ -45,7 +45,7 @@ class BatchLedger(Ledger):
         self.split_cash = np.zeros(len(assets))
         self.delisted = np.zeros(len(assets))
         self._cost_basis = np.zeros(len(assets))
-        self._marks = np.zeros(len(assets))
+        self._marks: Floats = np.zeros(len(assets))
         self._inner: dict[int, Any] = {}
         self._on_close = on_close
 

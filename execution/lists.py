@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-from zipline_statarb.arrays import Flags, Floats, Indices
+from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.bundles import Bundle
+from zipline_statarb.bundles.dates import looks_like_date
+from zipline_statarb.bundles.grids import name_key
 from zipline_statarb.bundles.tables import (
     Table,
     normalise_symbol,
@@ -18,6 +19,7 @@ from zipline_statarb.bundles.tables import (
     read_table,
 )
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.execution.timeline import Exclusions, Timeline
 
 _EVER = pd.Timestamp("1800-01-01")
 _SYMBOL_NAMES = ("ticker", "sym", "stock", "asset", "instrument", "financial instrument", "code")
@@ -32,10 +34,7 @@ _EXCLUSION_COLUMNS = {
     "date": (),
     "side": ("kind", "type", "restriction"),
 }
-_BORROW_COLUMNS = {
-    "rate": ("borrow rate", "fee rate", "borrow fee", "borrow", "fee"),
-    "date": ("start", *_START_NAMES),
-}
+_RATE_KEYS = ("rate", "borrowrate", "feerate", "borrowfee", "borrow", "fee")
 _HELD_SIDES = {"": "", "long": "long", "l": "long", "short": "short", "s": "short"}
 _EXCLUDED_SIDES = {
     **_HELD_SIDES,
@@ -44,46 +43,12 @@ _EXCLUDED_SIDES = {
 }
 
 
-class Timeline:
-    """A value for each stock that changes on given dates. Read it on ascending dates."""
-
-    def __init__(self, initial: Floats, changes: pd.DataFrame | None = None) -> None:
-        """`changes` has the columns date, sid and value."""
-        if changes is None:
-            changes = pd.DataFrame({"date": pd.DatetimeIndex([]), "sid": 0, "value": 0.0})
-        changes = changes.sort_values("date", kind="stable")
-        self._dates = pd.DatetimeIndex(changes["date"])
-        self._changes = changes[["sid", "value"]]
-        self._values = initial.copy()
-        self._applied = 0
-
-    def on(self, date: pd.Timestamp) -> Floats:
-        if self._applied < len(self._dates) and self._dates[self._applied] <= date:
-            due = int(self._dates.searchsorted(date, side="right"))
-            latest = self._changes.iloc[self._applied : due].drop_duplicates("sid", keep="last")
-            self._values[latest["sid"].to_numpy()] = latest["value"].to_numpy()
-            self._applied = due
-        return self._values
-
-
-@dataclass(frozen=True)
-class Exclusions:
-    """How many of a list's rows bar each stock from each side."""
-
-    long: Timeline
-    short: Timeline
-
-    def on(self, date: pd.Timestamp) -> tuple[Flags, Flags]:
-        """The stocks that may not be held long on `date`, and those that may not be short."""
-        return self.long.on(date) > 0, self.short.on(date) > 0
-
-
 def read_exclusions(path: Table | None, bundle: Bundle) -> Exclusions:
     """Read `symbol`, with an optional `start`, `end` (both included) and `side`."""
     clear = np.zeros(len(bundle.symbols))
     if path is None:
         return Exclusions(Timeline(clear), Timeline(clear))
-    table = _read(path, _EXCLUSION_COLUMNS, ["symbol"])
+    table = _read_dated(path, _EXCLUSION_COLUMNS)
     if "date" in table and "start" not in table and "end" not in table:
         raise StatarbError(
             f"{_name(path)} has a date that could mean one day or every day after: head it start, "
@@ -107,35 +72,27 @@ def read_exclusions(path: Table | None, bundle: Bundle) -> Exclusions:
 
 
 def read_borrow_rates(path: Table | None, bundle: Bundle, default: float) -> Timeline:
-    """Read `symbol`, a yearly `rate` and an optional `date` from which it holds.
-
-    A lender's file lists its whole market, so stocks outside the bundle are passed over.
-    """
+    """Read `symbol`, a yearly `rate` and an optional `date` from which it holds."""
     rates = np.full(len(bundle.symbols), default)
     if path is None:
         return Timeline(rates)
-    table = _read(path, _BORROW_COLUMNS, ["symbol", "rate"])
-    changes = pd.DataFrame(
-        {
-            "date": _dates(table, "date").fillna(_EVER),
-            "sid": _find(table["symbol"], bundle),
-            "value": parse_numbers(table["rate"]),
-        }
-    )
-    changes = changes[changes["sid"] >= 0].dropna().drop_duplicates()
-    if changes.empty:
-        raise StatarbError(
-            f"{_name(path)} has no rate for any stock in {bundle.name!r}: check its symbols."
-        )
+    table = _read_dated(path, {"date": ("start", *_START_NAMES)})
+    # The rate's header is matched here, because a percent sign in it changes every number.
+    headers = [name for name in table if name_key(name) in _RATE_KEYS]
+    if not headers:
+        raise StatarbError(f"{_name(path)} has no rate column: head one 'rate'.")
+    typed, rate = table[headers[0]], parse_numbers(table[headers[0]])
+    in_percent = typed.str.contains("%")
+    if "%" in headers[0]:
+        rate, in_percent = rate.where(in_percent, rate / 100), True
     # Lenders often quote percent without saying so, and few stocks cost 100% a year.
-    bare = ~table["rate"].str.contains("%")
-    for row in changes.index[
-        (changes["value"] < 0) | ((changes["value"] > 1) & bare[changes.index])
-    ]:
+    for row in table.index[~((rate >= 0) & ((rate <= 1) | in_percent))]:
         raise StatarbError(
-            f"{_name(path)}: {table['symbol'][row]} has the rate {table['rate'][row]}. Write a "
-            "yearly rate of 0 or more, as a fraction up to 1 (0.03) or with a percent sign (3%)."
+            f"{_name(path)}: {table['symbol'][row]} has the rate {typed[row]!r}. Write a yearly "
+            "rate of 0 or more, as a fraction up to 1 (0.03) or with a percent sign (3%)."
         )
+    dates, sids = _dates(table, "date").fillna(_EVER), _sids(table, path, bundle)
+    changes = pd.DataFrame({"date": dates, "sid": sids, "value": rate}).drop_duplicates()
     for row in changes.index[changes.duplicated(["date", "sid"])]:
         raise StatarbError(
             f"{_name(path)}: {table['symbol'][row]} has two rates from the same date. Remove one."
@@ -164,10 +121,22 @@ def read_positions(path: Table | None, bundle: Bundle) -> Floats:
 
 
 def _read(path: Table, columns: Mapping[str, Sequence[str]], required: list[str]) -> pd.DataFrame:
-    table = read_table(path, {"symbol": _SYMBOL_NAMES, **columns}, required)
+    table = read_table(path, {"symbol": _SYMBOL_NAMES, **columns}, required, keep_others=True)
     if (table["symbol"] == "").any():
         row = ", ".join(filter(None, table[table["symbol"] == ""].iloc[0]))
         raise StatarbError(f"{_name(path)}: the row with {row} has no symbol. Give it one.")
+    return table
+
+
+def _read_dated(path: Table, columns: Mapping[str, Sequence[str]]) -> pd.DataFrame:
+    """Dates under a header that we do not know must not pass for a list with no dates."""
+    table = _read(path, columns, ["symbol"])
+    for name in table.columns.difference(["symbol", *columns]):
+        if any(looks_like_date(cell) for cell in table[name].head(100) if len(cell) >= 8):
+            ours = " or ".join(column for column in columns if column != "side")
+            raise StatarbError(
+                f"{_name(path)} has dates under {name!r}: head the column {ours}, or remove it."
+            )
     return table
 
 
@@ -190,20 +159,14 @@ def _words(table: pd.DataFrame, column: str, meanings: Mapping[str, str], path: 
     return meant
 
 
-def _find(symbols: pd.Series, bundle: Bundle) -> Indices:
-    """Each symbol's sid, or -1."""
-    sid_of = {normalise_symbol(symbol): sid for sid, symbol in enumerate(bundle.symbols)}
-    found = {symbol: sid_of.get(normalise_symbol(symbol), -1) for symbol in symbols.unique()}
-    return np.asarray(symbols.map(found), dtype=np.int64)
-
-
 def _sids(table: pd.DataFrame, path: Table, bundle: Bundle) -> Indices:
-    sids = _find(table["symbol"], bundle)
-    missing = list(table["symbol"][sids < 0].unique())
+    sid_of = {normalise_symbol(symbol): sid for sid, symbol in enumerate(bundle.symbols)}
+    found = {name: sid_of.get(normalise_symbol(name), -1) for name in table["symbol"].unique()}
+    missing = [repr(name) for name, sid in found.items() if sid < 0]
     if missing:
         more = f" and {len(missing) - 5} more" if len(missing) > 5 else ""
         raise StatarbError(
             f"{_name(path)}: the bundle {bundle.name!r} has no {', '.join(missing[:5])}{more}. "
             "Correct each unknown symbol or remove its row."
         )
-    return sids
+    return np.asarray(table["symbol"].map(found), dtype=np.int64)

@@ -42,22 +42,6 @@ class ExecutionSettings(Settings):
     cash_spread: float = Field(0.005, ge=0, le=1)
     margin_spread: float = Field(0.015, ge=0, le=1)
 
-    @field_validator(
-        "leverage",
-        "target_volatility",
-        "max_position",
-        "max_participation",
-        "hold_back_bps",
-        "exclude",
-        "borrow_file",
-        "interest_rate",
-        mode="before",
-    )
-    @classmethod
-    def _none_unsets(cls, value: Any) -> Any:
-        """Neither a command line nor TOML has a null."""
-        return None if isinstance(value, str) and value.strip().lower() == "none" else value
-
     @field_validator("commission")
     @classmethod
     def _known_commission(cls, spec: str) -> str:

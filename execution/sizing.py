@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 
 from zipline_statarb.arrays import Floats
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.execution.lists import Exclusions
 from zipline_statarb.execution.settings import ExecutionSettings
 from zipline_statarb.execution.tape import RISK_WINDOW, Day
+from zipline_statarb.execution.timeline import Exclusions
 from zipline_statarb.portfolio.costs import BASIS_POINT
 
 DEFAULT_LEVERAGE_CEILING = 4.0

@@ -2,6 +2,7 @@
 
 import pickle
 import pickletools
+from inspect import signature
 
 import numpy as np
 import pandas as pd
@@ -10,10 +11,13 @@ from desks import bundle_of, eventful_bars, replay, trade, wandering_weights
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from zipline.finance.commission import PerDollar, PerShare, PerTrade
+from zipline.finance.ledger import Ledger
 from zipline.finance.slippage import FixedBasisPointsSlippage
 
+from zipline_statarb.bundles import ingest, open_bundle, register_bundles
 from zipline_statarb.execution import BrokerCommission, MarketImpact
 from zipline_statarb.execution.folder import LINES
+from zipline_statarb.execution.hooks import BatchLedger
 from zipline_statarb.portfolio.costs import SaleFees
 
 STOCK_COMMISSIONS = {
@@ -73,6 +77,30 @@ def test_any_market_gives_the_same_account(
     assert_same_account(run.perf, stock)
     daily = run.table("daily")
     np.testing.assert_allclose(daily[list(LINES)].sum(axis=1), daily["pnl"], rtol=0, atol=0.005)
+
+
+@pytest.mark.parametrize(
+    ("folder", "symbols", "start", "end", "statuses"),
+    [
+        # Apple's and Tesla's splits, General Electric's reverse split, and thin AMCR and NVR.
+        ("sp500/prices", "AAPL TSLA NVDA GE KO AMCR NVR", "2020-08-03", "2021-08-31", {"partial"}),
+        ("delistings", "AAPL ALTR BRCM KO PCP", "2015-11-02", "2016-03-01", {"delisted", "halted"}),
+    ],
+)
+def test_real_prices_give_the_same_account(shared, tmp_path, folder, symbols, start, end, statuses):
+    data = shared / "data"
+    prices = {symbol: pd.read_csv(data / folder / f"{symbol}.csv.gz") for symbol in symbols.split()}
+    splits = data / "sp500" / "splits.csv" if folder.startswith("sp500") else None
+    ingest("real-orders", prices, splits=splits)
+    register_bundles()
+    bundle = open_bundle("real-orders")
+    commission = "per-share:0.004,min=1" if bundle.has_as_traded_prices else "bps:5"
+    costs = {"commission": commission, "slippage": "bps:3", "max_participation": 0.1}
+    weights = wandering_weights(bundle)
+    run = trade(bundle, weights, tmp_path, start=start, end=end, capital=2e8, **costs)
+    assert statuses <= set(run.table("orders")["status"])
+    models = STOCK_COMMISSIONS[commission], FixedBasisPointsSlippage(3, 0.1)
+    assert_same_account(run.perf, replay(bundle, run.table("targets"), 2e8, *models, end))
 
 
 @pytest.fixture(scope="module")
@@ -141,3 +169,23 @@ def test_perf_loads_as_ziplines_own_frame(eventful, tmp_path):
         "filled != 0"
     )
     np.testing.assert_allclose(filled.iloc[:, 2:].astype(float), theirs.iloc[:, 2:].astype(float))
+
+
+def test_pyfolio_reads_the_frame(eventful, tmp_path):
+    from pyfolio.utils import extract_rets_pos_txn_from_zipline
+
+    run = trade(eventful, wandering_weights(eventful), tmp_path, commission="bps:5")
+    for perf in (run.perf.copy(), pd.read_pickle(tmp_path / "perf.pkl")):
+        _, positions, transactions = extract_rets_pos_txn_from_zipline(perf)
+        np.testing.assert_allclose(positions.sum(axis=1), perf["portfolio_value"])
+        assert transactions["amount"].sum() == run.table("orders")["filled"].sum()
+
+
+def test_zipline_still_has_what_we_override():
+    """A method that zipline renamed would no longer be overridden, with no error."""
+    ours = {name for name in vars(BatchLedger) if not name.startswith("_")}
+    added = {"equity", "cash", "credit", "mark", "book", "publish"}
+    assert ours - set(dir(Ledger)) == added
+    for name in ours - added - {"positions", "sync_last_sale_prices"}:
+        theirs, overridden = (signature(getattr(cls, name)) for cls in (Ledger, BatchLedger))
+        assert list(theirs.parameters) == list(overridden.parameters)

@@ -77,7 +77,7 @@ def test_a_halted_stock_is_kept_and_a_delisted_one_is_closed_at_its_last_price(t
 
 def test_borrow_and_interest_accrue_on_calendar_days(still, tmp_path):
     rates = tmp_path / "borrow.csv"
-    rates.write_text("date,symbol,rate\n2020-01-07,B,36%\n2020-01-07,ELSEWHERE,1%\n")
+    rates.write_text("date,symbol,rate\n2020-01-07,B,36%\n")
     daily = trade(
         still,
         [1.5, -0.36],

@@ -57,6 +57,11 @@ def test_a_borrow_rate_holds_from_its_date_until_the_next(bundle, saved):
     assert found == [[0.003, 0.003, 0.2], [0.003, 1.5, 0.2], [0.003, 0.01, 0.2]]
 
 
+def test_a_percent_sign_in_the_header_counts(bundle, saved):
+    rates = read_borrow_rates(saved("Ticker,Fee rate (%)\nKO,0.5\nNA,2%\n"), bundle, 0.0)
+    assert rates.on(pd.Timestamp("2020")).tolist() == pytest.approx([0, 0.005, 0.02])
+
+
 def borrow_rates(path, bundle):
     return read_borrow_rates(path, bundle, 0.0)
 
@@ -69,18 +74,21 @@ def borrow_rates(path, bundle):
         (read_positions, "symbol,shares\nKO,ten\n", "'ten' in column shares"),
         (read_positions, "symbol,shares\nKO,\nNA,1\n", "KO has no number"),
         (read_positions, "symbol,shares\nKO,1\nko,2\n", "ko appears twice"),
-        (read_positions, "symbol,shares\nKOO,1\n", "has no KOO"),
+        (read_positions, "symbol,shares\nKOO,1\n", "has no 'KOO'"),
         (read_positions, "symbol,shares\n,1\nKO,2\n", "has no symbol"),
         (read_positions, "symbol,shares,side\nKO,-1,long\n", "long with negative"),
-        (read_exclusions, "symbol\nPEP\n", "has no PEP"),
+        (read_exclusions, "symbol\nPEP\n", "has no 'PEP'"),
         (read_exclusions, "symbol,start\nKO,soon\n", "not a date"),
         (read_exclusions, "symbol,date\nKO,2020-01-02\n", "one day or every day after"),
         (read_exclusions, "symbol,start,end\nKO,2020-01-03,2020-01-02\n", "ends before"),
         (read_exclusions, "symbol,side\nKO,sideways\n", "'sideways' is not a side"),
         (borrow_rates, "symbol,rate\nKO,-0.01\n", "rate of 0 or more"),
+        (borrow_rates, "symbol,rate\nKO,n/a\nNA,0.1\n", "has the rate 'n/a'"),
+        (borrow_rates, "symbol,cost\nKO,0.1\n", "no rate column"),
+        (read_exclusions, "symbol,lifted\nKO,2020-01-02\n", "dates under 'lifted'"),
         (borrow_rates, "symbol,rate\nKO,3\n", "percent sign"),
         (borrow_rates, "symbol,rate\nKO,0.01\nKO,0.02\n", "two rates"),
-        (borrow_rates, "symbol,rate\nPEP,0.01\n", "no rate for any stock"),
+        (borrow_rates, "symbol,rate\nPEP,0.01\n", "has no 'PEP'"),
     ],
 )
 def test_a_malformed_list_is_refused_with_its_cause(bundle, saved, read, text, message):
