@@ -47,6 +47,14 @@ class Experiment:
         """Models trained under other settings on the same features. Known refits are reused."""
         return Experiment(Refits(self.data, self.settings.changed(**changes)))
 
+    def each_seed(self) -> dict[int, Experiment]:
+        """What each seed's models do alone, with their own attributions and multipliers."""
+        seeds = range(self.settings.seed, self.settings.seed + self.settings.seeds)
+        return {
+            seed: Experiment(self.refits.of_seed(seed), self.settings.changed(seed=seed, seeds=1))
+            for seed in seeds
+        }
+
     def arm(self, name: str | Arm | None = None) -> Arm:
         return Arm.parse(str(name or self.settings.headline), self.settings.models)
 

@@ -55,6 +55,12 @@ class Refits:
         self.attribution = memoised(self._attribution)
         self._sample_key = memoised(self._hash_sample)
 
+    def of_seed(self, seed: int) -> Refits:
+        """These refits with one seed's models in place of the ensembles."""
+        alone = Refits(self.data, self.settings.changed(seed=seed, seeds=1))
+        alone.member, alone._sample_key = self.member, self._sample_key
+        return alone
+
     def window(self, refit: int, span: Span) -> Window:
         period = self.periods[refit]
         if span != "trading":
@@ -118,9 +124,11 @@ class Refits:
             return Attribution(**stored | {"periods_per_year": stored["periods_per_year"].item()})
 
         def key() -> str:
-            members = [self._member_key(name, refit, seed, 0) for seed in self._seeds]
-            code = cache.code_digest("attribution/sharpe.py")
-            return cache.digest(members, self._sample_key(refit, span), code)
+            # Stored models may come from older code, so the key holds what they really score.
+            model = self.ensemble(name, refit)
+            scores = model.score(self.sample(refit, span).features)
+            code = cache.code_digest("attribution/sharpe.py", *_CODE)
+            return cache.digest(name, scores, model.speed, self._sample_key(refit, span), code)
 
         return self._kept(name, f"attributions/{name}/refit-{refit}-{span}", key, compute, load)
 

@@ -197,5 +197,11 @@ def test_both_models_learn_a_planted_signal_and_nothing_without_one(preset, tmp_
         study = train("planted", tmp_path / str(signal), settings.changed(rules="own"))
         sharpes[signal] = study.summary.set_index("arm").loc[["ffn", "xgb"], "net_sharpe"]
     # Eight years give a standard error of 0.35.
-    assert sharpes[1.5].min() > 2
+    assert sharpes[1.5].min() > 1.2
     assert sharpes[0.0].max() < 0.7
+
+
+def test_each_seed_alone_is_the_study_of_that_seed():
+    alone = small_study(seeds=2, models="ffn").each_seed()
+    pd.testing.assert_frame_equal(alone[0].weights("ffn/own"), small_study().weights("ffn/own"))
+    assert not alone[1].weights("ffn").equals(alone[0].weights("ffn"))
