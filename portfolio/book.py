@@ -74,6 +74,7 @@ class Book:
         if rules.band:
             self._hold_within_band(carried_in(memory.held, days))
             held = Carry.last_day(days, self.weights)
+            self._normalise()
         self.memory = BookMemory(smoothed, held)
 
     def backward(self, gradient: Floats) -> Floats:

@@ -118,21 +118,22 @@ def hold_within_band(
     basis: Floats,
     directions: int,
 ) -> Floats:
-    """Move only the weights that are outside the band, hedge with those alone, and normalise."""
+    """Move a weight only as far as the edge of its band, and hedge with those that move.
+
+    Jumping to the target would trade on just the noisiest days. A new position opens at its target.
+    """
     out = np.empty(len(targets))
     for day in range(len(offsets) - 1):
         first, stocks = offsets[day], offsets[day + 1] - offsets[day]
         book, moved = out[first : first + stocks], np.zeros(stocks)
         for stock in range(stocks):
-            book[stock] = yesterday(out, back, initial, first + stock)
-            if abs(targets[first + stock] - book[stock]) * stocks > band:
-                book[stock], moved[stock] = targets[first + stock], 1.0
+            held, target = yesterday(out, back, initial, first + stock), targets[first + stock]
+            width = band / stocks if held else 0.0
+            book[stock] = min(max(held, target - width), target + width)
+            moved[stock] = book[stock] != held
         if moved.sum() >= _TRADES_FOR_EACH_DIRECTION * directions > 0:
             block = basis[first * directions : (first + stocks) * directions]
             _hedge(book, moved, block.astype(np.float64).reshape(directions, stocks))
-        gross = _gross(book)
-        if gross > 0:
-            book /= gross
     return out
 
 

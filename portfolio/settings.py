@@ -20,7 +20,7 @@ class BookRules(Settings):
     volatility_scaling: bool = False
     # The share of the way to its target that the book moves each day; 1 is no smoothing.
     speed: float = Field(1.0, gt=0, le=1)
-    # Leave a weight alone while it is this many average positions from its target, or nearer.
+    # A weight may stray this many average positions from its target before it is traded.
     band: float = Field(0.0, ge=0)
     # Take out the factor exposure that volatility scaling, smoothing and bands let back in.
     reproject: bool = True

@@ -5,7 +5,6 @@ An interrupted study resumes from here. Deleting the folder loses nothing but ti
 
 from __future__ import annotations
 
-import ast
 import hashlib
 import importlib
 import os
@@ -46,14 +45,12 @@ def digest(*parts: Any) -> str:
 @cache
 def code_digest(*patterns: str) -> str:
     """A hash of our source files that match "folder/glob", and of the libraries' versions."""
-    trees = []
+    sources = []
     for pattern in patterns:
         package, _, glob = pattern.partition("/")
         (folder, *_) = importlib.import_module(f"zipline_statarb.{package}").__path__
-        trees += [
-            ast.dump(ast.parse(path.read_bytes())) for path in sorted(Path(folder).glob(glob))
-        ]
-    return digest(*trees, library_versions())
+        sources += [path.read_bytes() for path in sorted(Path(folder).glob(glob))]
+    return digest(*sources, library_versions())
 
 
 def library_versions() -> dict[str, str]:

@@ -20,7 +20,7 @@ from zipline_statarb.study.refits import Refits
 # Added to the cost in training, one after another, until the model trades little enough.
 PENALTIES_BPS = (10.0, 40.0, 160.0)
 _SLOWEST = 0.01
-_WIDEST_BAND = 5.0
+_WIDEST_BAND = 3.0
 
 
 def slowed(rules: BookRules, control: str, amount: float) -> BookRules:
