@@ -18,7 +18,8 @@ from zipline_statarb.pipeline_factors.loadings import (
 )
 from zipline_statarb.pipeline_factors.moments import Moments
 from zipline_statarb.pipeline_factors.ou import OU, AR1Forecast
-from zipline_statarb.pipeline_factors.prices import Known, SideTable
+from zipline_statarb.pipeline_factors.path import OvernightPath, ResidualPath, VolumePath
+from zipline_statarb.pipeline_factors.prices import Known, OvernightReturn, SideTable
 from zipline_statarb.pipeline_factors.regime import Regime
 from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
 from zipline_statarb.pipeline_factors.residuals import Residual
@@ -67,10 +68,12 @@ class FeatureSet:
     @cached_property
     def loadings(self) -> Loadings:
         settings, bundle, window = self.settings, self.bundle, self.settings.loadings_window
+        monthly_on = bundle.calendar if settings.loadings_refit == "monthly" else None
         if settings.factors == ("pca",):
-            return PCALoadings(self._candidates, settings.pca_factors, window, settings.pca_window)
+            sizes = (settings.pca_factors, window, settings.pca_window)
+            return PCALoadings(self._candidates, *sizes, monthly_on)
         if settings.factors == ("market",):
-            return MarketLoadings(self._candidates, window)
+            return MarketLoadings(self._candidates, window, monthly_on)
         if bundle.factors is None:
             raise StatarbError(
                 f"factors = {','.join(settings.factors)} needs a factor file and bundle "
@@ -78,7 +81,7 @@ class FeatureSet:
             )
         sessions = bundle.calendar.sessions
         return PublishedLoadings(
-            bundle.factors, sessions, settings.factors, window, settings.factor_lag
+            bundle.factors, sessions, settings.factors, window, settings.factor_lag, monthly_on
         )
 
     @cached_property
@@ -103,6 +106,17 @@ class FeatureSet:
             return features
         return {name: term for name, term in features.items() if name == "market_cap"}
 
+    @cached_property
+    def _path(self) -> dict[str, Factor]:
+        bundle, neutral = self.bundle, self.settings.dollar_neutral
+        features = ResidualPath(self.residual).fields()
+        if bundle.has_opens:
+            overnight = Residual(self.loadings, self._candidates, neutral, OvernightReturn())
+            features |= OvernightPath(self.residual, overnight).fields()
+        if bundle.has_volume:
+            features |= VolumePath(self.residual).fields()
+        return features
+
     def groups(self, regimes: RegimeSchedule) -> dict[str, dict[str, Factor]]:
         """The features that the settings choose, by group and name."""
         residual = self.residual
@@ -114,6 +128,7 @@ class FeatureSet:
             "regime": forecast.fields(),
             "residual": {"pre_res": residual, **Moments(residual, FEATURE_WINDOW).fields()},
             "liquidity": self._liquidity,
+            "path": self._path,
         }
         wanted = set(self.settings.features)
         names = [name for terms in built_in.values() for name in terms]

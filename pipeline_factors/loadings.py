@@ -9,17 +9,17 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from scipy.linalg import eigh
 from zipline.pipeline import Filter
 
-from zipline_statarb.arrays import Floats, Indices, kernel
+from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.parallel import for_each_day
 from zipline_statarb.pipeline_factors.block import BlockFactor
+from zipline_statarb.pipeline_factors.eigenportfolios import eigenportfolio_returns
 from zipline_statarb.pipeline_factors.prices import TotalReturn
 
 NAMED_MODELS = {"ff3": ("mkt-rf", "smb", "hml"), "ff5": ("mkt-rf", "smb", "hml", "rmw", "cma")}
-STOCKS_FOR_EACH_COMPONENT = 5
+_SESSIONS_IN_A_MONTH = 23
 # A factor file on another holiday calendar lacks a few sessions, which the regression skips.
 _LEAST_SHARE_OF_FACTOR_DAYS = 0.8
 
@@ -33,85 +33,69 @@ def regression_slopes(returns: Floats, factors: Floats) -> Floats:
     return returns.T @ np.linalg.pinv(centred, rcond=1e-10).T
 
 
-@kernel
-def _standardised_histories(returns: Floats, members: Indices) -> tuple[Floats, Floats]:
-    """Z-scores and standard deviations of the members with a whole, moving history."""
-    days = len(returns)
-    scores, spreads = np.empty((len(members), days)), np.empty(len(members))
-    kept = 0
-    for stock in members:
-        history = scores[kept]
-        history[:] = returns[:, stock]
-        history -= history.sum() / days
-        spreads[kept] = np.sqrt(np.dot(history, history) / days)
-        if spreads[kept] > 1e-12:
-            history /= spreads[kept]
-            kept += 1
-    return scores[:kept], spreads[:kept]
-
-
-def eigenportfolio_returns(returns: Floats, members: Indices, most: int) -> Floats:
-    """Returns, (days, components), of the members' leading eigenportfolios, less their means.
-
-    An eigenportfolio holds each stock by its entry in an eigenvector of the correlation matrix,
-    over its volatility. It is scaled to a gross exposure of one and signed to be net long.
-    """
-    scores, spreads = _standardised_histories(returns, members)
-    stocks, days = scores.shape
-    count = min(most, stocks // STOCKS_FOR_EACH_COMPONENT, days - 1)
-    if count == 0:
-        return np.empty((days, 0))
-    # Z Z' and Z' Z have the same leading eigenvalues, so decompose whichever is smaller.
-    gram = scores @ scores.T if stocks < days else scores.T @ scores
-    leading = (len(gram) - count, len(gram) - 1)
-    vectors = eigh(gram, subset_by_index=leading, check_finite=False, driver="evx")[1][:, ::-1]
-    if stocks >= days:
-        vectors = scores @ vectors
-    holdings = vectors / spreads[:, None]
-    scale = np.copysign(np.abs(holdings).sum(axis=0), holdings.sum(axis=0))
-    return scores.T @ (vectors / scale)
-
-
 class Loadings(BlockFactor):
-    """Base of the loadings factors, which have one output for each factor."""
+    """Base of the loadings factors, which have one output for each factor.
 
-    def _fill(self, days: int, stocks: int, slopes_on: Any) -> Floats:
-        loadings = np.full((days, stocks, len(self.outputs)), np.nan)
+    Given a trading calendar as `monthly_on`, they are fitted on each month's first session and
+    held for the month, which spares the book the daily churn of its hedge.
+    """
 
-        def fill(day: int) -> None:
-            slopes = slopes_on(day)
-            if slopes is not None and slopes.shape[1]:
+    def history(self) -> tuple[int, ...]:
+        """The rows of each input that one fit reads."""
+        raise NotImplementedError
+
+    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
+        """(stocks, factors) from each input's last rows, or None where no fit is possible."""
+        raise NotImplementedError
+
+    @property
+    def _longest_hold(self) -> int:
+        return 0 if self.params["monthly_on"] is None else _SESSIONS_IN_A_MONTH
+
+    def lookbacks(self) -> tuple[int, ...]:
+        return tuple(rows - 1 + self._longest_hold for rows in self.history())
+
+    def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
+        fitted_on, age = dates, np.zeros(len(dates), int)
+        if self._longest_hold:
+            sessions = self.params["monthly_on"].sessions
+            firsts = sessions.searchsorted(dates.to_period("M").to_timestamp())
+            firsts = np.maximum(firsts, sessions.get_indexer(dates) - self._longest_hold)
+            fitted_on, age = sessions[firsts], sessions.get_indexer(dates) - firsts
+        _, days, fit_of_day = np.unique(fitted_on, return_index=True, return_inverse=True)
+        row_dates, starts = list(fitted_on[days]), (days - age[days] + self._longest_hold)
+        fits = np.full((len(days), len(sids), len(self.outputs)), np.nan)
+
+        def fill(fit: int) -> None:
+            spans = zip(inputs, self.history(), strict=True)
+            slopes = self.slopes(row_dates[fit], *(x[starts[fit] :][:rows] for x, rows in spans))
+            if slopes is not None:
                 # Components that the day's universe is too small for load zero.
-                loadings[day] = 0.0 * slopes[:, :1]
-                loadings[day, :, : slopes.shape[1]] = slopes
+                fits[fit] = 0.0 * slopes[:, :1]
+                fits[fit, :, : slopes.shape[1]] = slopes
 
-        for_each_day(fill, days)
-        return loadings
+        for_each_day(fill, len(days))
+        return fits[fit_of_day] if self._longest_hold else fits
 
 
 class MarketLoadings(Loadings):
     """Beta to the equal-weighted return of the day's universe."""
 
-    params: Any = ("window",)
+    params: Any = ("window", "monthly_on")
 
-    def __new__(cls, universe: Filter, window: int = 60) -> Self:
+    def __new__(cls, universe: Filter, window: int = 60, monthly_on: Any = None) -> Self:
         inputs = (TotalReturn(), universe)
-        return super().__new__(cls, inputs=inputs, outputs=["market"], window=window)
+        return super().__new__(cls, inputs, ["market"], window=window, monthly_on=monthly_on)
 
-    def lookbacks(self) -> tuple[int, ...]:
-        return (self.params["window"] - 1, 0)
+    def history(self) -> tuple[int, ...]:
+        return (self.params["window"], 1)
 
-    def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
-        returns, members = inputs
-
-        def slopes_on(day: int) -> Floats | None:
-            recent = returns[day : day + self.params["window"]]
-            whole = members[day] & np.isfinite(recent).all(axis=0)
-            if not whole.any():
-                return None
-            return regression_slopes(recent, recent[:, whole].mean(axis=1, keepdims=True))
-
-        return self._fill(len(dates), len(sids), slopes_on)
+    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
+        returns, (members,) = windows
+        whole = members & np.isfinite(returns).all(axis=0)
+        if not whole.any():
+            return None
+        return regression_slopes(returns, returns[:, whole].mean(axis=1, keepdims=True))
 
 
 class PCALoadings(Loadings):
@@ -120,35 +104,33 @@ class PCALoadings(Loadings):
     There are `components` of them, or a fifth as many as there are stocks if that is fewer.
     """
 
-    params: Any = ("window", "pca_window")
+    params: Any = ("window", "pca_window", "monthly_on")
 
     def __new__(
-        cls, universe: Filter, components: int = 15, window: int = 60, pca_window: int = 252
+        cls,
+        universe: Filter,
+        components: int = 15,
+        window: int = 60,
+        pca_window: int = 252,
+        monthly_on: Any = None,
     ) -> Self:
-        if not components < window - 1 or window > pca_window:
+        if not components + 1 < window <= pca_window:
             raise StatarbError(
                 f"{components} components cannot be fitted on {window} days out of {pca_window}: "
                 "keep pca_factors + 1 < loadings_window <= pca_window."
             )
         outputs = [f"pc{number + 1}" for number in range(components)]
-        inputs = (TotalReturn(), universe)
-        return super().__new__(
-            cls, inputs=inputs, outputs=outputs, window=window, pca_window=pca_window
-        )
+        params = {"window": window, "pca_window": pca_window, "monthly_on": monthly_on}
+        return super().__new__(cls, (TotalReturn(), universe), outputs, **params)
 
-    def lookbacks(self) -> tuple[int, ...]:
-        return (self.params["pca_window"] - 1, 0)
+    def history(self) -> tuple[int, ...]:
+        return (self.params["pca_window"], 1)
 
-    def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
-        returns, members = inputs
-        window = self.params["window"]
-
-        def slopes_on(day: int) -> Floats | None:
-            past = returns[day : day + self.params["pca_window"]]
-            factors = eigenportfolio_returns(past, np.flatnonzero(members[day]), len(self.outputs))
-            return regression_slopes(past[-window:], factors[-window:]) if factors.size else None
-
-        return self._fill(len(dates), len(sids), slopes_on)
+    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
+        returns, (members,) = windows
+        factors = eigenportfolio_returns(returns, np.flatnonzero(members), len(self.outputs))
+        recent = slice(-self.params["window"], None)
+        return regression_slopes(returns[recent], factors[recent]) if factors.size else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -169,7 +151,7 @@ class PublishedLoadings(Loadings):
     appear a month or two late. `sessions` are the trading calendar's.
     """
 
-    params: Any = ("table", "window", "lag")
+    params: Any = ("table", "window", "lag", "monthly_on")
 
     def __new__(
         cls,
@@ -178,23 +160,21 @@ class PublishedLoadings(Loadings):
         columns: Sequence[str] = ("ff5",),
         window: int = 60,
         lag: int = 45,
+        monthly_on: Any = None,
     ) -> Self:
         names = list(dict.fromkeys(c for name in columns for c in NAMED_MODELS.get(name, (name,))))
         for name in names:
             if name not in factors:
-                raise unknown(
-                    "factor", name, ["pca", "market", *factors.columns.difference(["rf"])]
-                )
+                raise unknown("factor", name, factors.columns.difference(["rf"]))
         used = factors.assign(rf=factors.get("rf", 0.0))[[*names, "rf"]].dropna()
         aligned = used.reindex(sessions).to_numpy()
         table = _FactorTable(sessions, aligned[:, :-1], aligned[:, -1], used.index.max())
         outputs = [re.sub(r"\W", "_", name).strip("_") for name in names]
-        return super().__new__(
-            cls, inputs=[TotalReturn()], outputs=outputs, table=table, window=window, lag=lag
-        )
+        params = {"table": table, "window": window, "lag": lag, "monthly_on": monthly_on}
+        return super().__new__(cls, [TotalReturn()], outputs, **params)
 
-    def lookbacks(self) -> tuple[int, ...]:
-        return (self.params["window"] + self.params["lag"] - 1,)
+    def history(self) -> tuple[int, ...]:
+        return (self.params["window"] + self.params["lag"],)
 
     def require_factors_for(self, decision: pd.Timestamp) -> None:
         """Refuse a decision date whose regression window runs past the factors' end."""
@@ -207,18 +187,15 @@ class PublishedLoadings(Loadings):
             )
 
     def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
-        (returns,) = inputs
+        sessions = self.params["table"].sessions
+        self.require_factors_for(sessions[sessions.searchsorted(dates[-1]) - 1])
+        return super().compute_block(dates, sids, *inputs)
+
+    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
         table, window = self.params["table"], self.params["window"]
-        decisions = table.sessions.searchsorted(dates) - 1
-        self.require_factors_for(table.sessions[decisions[-1]])
-        first_days = decisions - self.params["lag"] - window + 1
-
-        def slopes_on(day: int) -> Floats | None:
-            span = slice(max(first_days[day], 0), max(first_days[day] + window, 0))
-            known = np.flatnonzero(np.isfinite(table.riskless[span]))
-            if first_days[day] < 0 or len(known) < _LEAST_SHARE_OF_FACTOR_DAYS * window:
-                return None
-            excess = returns[day + known] - table.riskless[span][known, None]
-            return regression_slopes(excess, table.returns[span][known])
-
-        return self._fill(len(dates), len(sids), slopes_on)
+        first = table.sessions.searchsorted(row_date) - self.params["lag"] - window
+        known = np.flatnonzero(np.isfinite(table.riskless[first:][:window]))
+        if first < 0 or len(known) < _LEAST_SHARE_OF_FACTOR_DAYS * window:
+            return None
+        excess = windows[0][known] - table.riskless[first + known, None]
+        return regression_slopes(excess, table.returns[first + known])

@@ -41,6 +41,19 @@ class TotalReturn(CustomFactor):
         latest_returns(np.ascontiguousarray(closes), out)
 
 
+class OvernightReturn(CustomFactor):
+    """From the previous close to the open, with dividends. Zero where either is missing."""
+
+    inputs = (EquityPricing.open, EquityPricing.close)
+    window_length = 2
+    window_safe = True
+
+    def compute(
+        self, today: pd.Timestamp, assets: Indices, out: Floats, opens: Floats, closes: Floats
+    ) -> None:
+        out[:] = np.nan_to_num(opens[1] / closes[0] - 1.0)
+
+
 @dataclass(frozen=True, eq=False)
 class SideTable:
     """What was known of each stock at each session's close. `values` is (sessions, sids)."""

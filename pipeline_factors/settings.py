@@ -19,6 +19,7 @@ class FeatureSettings(Settings):
     # Sessions between a day and the publication of its row in the factor file.
     factor_lag: int = Field(45, ge=0, le=504)
     loadings_window: int = Field(60, ge=20, le=1260)
+    loadings_refit: Literal["daily", "monthly"] = "daily"
     pca_factors: int = Field(15, ge=1, le=100)
     pca_window: int = Field(252, ge=20, le=1260)
     dollar_neutral: bool = True

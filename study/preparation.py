@@ -11,7 +11,7 @@ from zipline_statarb.arrays import Floats
 from zipline_statarb.bundles import Bars, Bundle
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.models.walk_forward import LEAST_WINDOW_DAYS, days_before_trading
-from zipline_statarb.pipeline_factors.loadings import STOCKS_FOR_EACH_COMPONENT
+from zipline_statarb.pipeline_factors.eigenportfolios import STOCKS_FOR_EACH_COMPONENT
 from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
 from zipline_statarb.portfolio.costs import linear_cost_rates
 from zipline_statarb.portfolio.prices import Prices, fill_delay

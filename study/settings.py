@@ -28,11 +28,12 @@ _AS_PUBLISHED: Mapping[str, Any] = {
     "drift": False,
 }
 PRESETS: Mapping[str, Mapping[str, Any]] = {
-    "default": {},
+    "default": {"features": "ou, regime, residual, liquidity"},
     "paper": {
         **_AS_PUBLISHED,
         "universe": "complete",
         "factors": "ff5",
+        "features": "ou, regime, residual, liquidity",
         "execution": "close",
         "reproject": False,
         "seeds": 5,

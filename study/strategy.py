@@ -29,7 +29,9 @@ class Strategy:
     def __init__(self, study: Study, arm: Arm, bundle: Bundle, past_holdout: bool = False) -> None:
         self.study, self.arm, self.bundle = study, arm, bundle
         self._legs = study.legs(arm)
-        self._runs = FeatureRuns(bundle, study.settings, study.manifest["listed"])
+        # By name, since a group may hold other features in another release or on another bundle.
+        settings = study.settings.changed(features=study.data.panel.names)
+        self._runs = FeatureRuns(bundle, settings, study.manifest["listed"])
         self._regimes = study.regime_schedule
         self._sessions = bundle.sessions
         self._panel_start = self._sessions.get_loc(study.data.panel.dates[0])

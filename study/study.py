@@ -3,7 +3,8 @@
     study.json     settings, the bundle's identity, and the name of the current data folder
     summary.csv    a row for each arm
     data-*/        features, prices, models, attributions and returns
-    tables/        what `statarb evaluate` and `statarb diagnose` found
+    tables/        what `statarb evaluate` found
+    diagnosis/     what `statarb diagnose` found
     openings/      each look past the hold-out
 
 Training fills a new data folder and then replaces study.json, so a study is never half written.
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 MANIFEST, KIND, FORMAT_VERSION = "study.json", "study", 1
 SUMMARY_FILE, TABLES_FOLDER, HOLDOUT_FOLDER = "summary.csv", "tables", "holdout"
+DIAGNOSIS_FOLDER = "diagnosis"
 
 
 class Study(Experiment):

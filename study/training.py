@@ -30,6 +30,7 @@ from zipline_statarb.study.preparation import last_session, prepare
 from zipline_statarb.study.refits import Refits
 from zipline_statarb.study.settings import StudySettings, load_settings
 from zipline_statarb.study.study import (
+    DIAGNOSIS_FOLDER,
     FORMAT_VERSION,
     HOLDOUT_FOLDER,
     KIND,
@@ -132,7 +133,7 @@ def _fill(folder: Path, experiment: Experiment) -> pd.DataFrame:
 
 
 def _publish(folder: Path, built: Path, manifest: dict[str, Any], summary: pd.DataFrame) -> None:
-    for outdated in (TABLES_FOLDER, HOLDOUT_FOLDER):
+    for outdated in (TABLES_FOLDER, DIAGNOSIS_FOLDER, HOLDOUT_FOLDER):
         shutil.rmtree(folder / outdated, ignore_errors=True)
     current = built.rename(folder / manifest["data"])
     write_manifest(folder / MANIFEST, KIND, FORMAT_VERSION, manifest)

@@ -207,7 +207,8 @@ def test_terms_work_with_ziplines_own():
 def test_the_eighteen_features_and_their_stand_ins_without_caps():
     write_bundle("no-caps", replace(small_market(), caps=None))
     usual, without = (
-        list(feature_set(b).features(RegimeSchedule())) for b in (None, open_bundle("no-caps"))
+        list(feature_set(b, features="ou,regime,residual,liquidity").features(RegimeSchedule()))
+        for b in (None, open_bundle("no-caps"))
     )
     assert len(usual) == len(without) == 18
     assert usual[-2:] == ["market_cap", "share_turnover"]

@@ -1,0 +1,52 @@
+"""`statarb diagnose`."""
+
+import shlex
+from pathlib import Path
+
+import click
+
+from zipline_statarb.cli.printing import (
+    json_option,
+    print_json,
+    print_next,
+    print_note,
+    print_table,
+)
+
+_FORMATS = {"ic": ".4f", "ic_t": ".1f", "ic_sum_20": ".3f", "break_even_bps": ".1f"}
+_DAYS_SHOWN = [1, 2, 3, 5, 10, 20]
+
+
+@click.command("diagnose")
+@click.argument("folder", type=Path, metavar="STUDY")
+@json_option
+def command(folder: Path, as_json: bool) -> None:
+    """Show what each feature predicts alone, and what it costs to trade."""
+    from zipline_statarb.evaluation.diagnosis import diagnose
+    from zipline_statarb.storage import write_csv
+    from zipline_statarb.study.study import DIAGNOSIS_FOLDER, Study
+
+    study = Study.open(folder)
+    found = diagnose(study)
+    tables = {name: table.rename(columns=str).reset_index() for name, table in vars(found).items()}
+    for name, table in tables.items():
+        write_csv(table, folder / DIAGNOSIS_FOLDER / f"{name}.csv")
+    if as_json:
+        print_json(tables)
+        return
+    first, last = study.data.panel.dates[[0, -1]]
+    title = (
+        f"Each feature alone, {first:%Y-%m-%d} to {last:%Y-%m-%d}, at {study.settings.cost_bps:g}bp"
+    )
+    print_table(
+        tables["features"], title, _FORMATS | dict.fromkeys(["turnover", "years_agreeing"], ".0%")
+    )
+    decay = 100 * found.decay.loc[found.features.index, _DAYS_SHOWN].add_prefix("day ")
+    print_table(decay.reset_index(), "IC with each later day's residual return, in percent")
+    click.echo()
+    print_note(
+        "Each feature is traded in the direction that won, which is hindsight. Choosing features "
+        "from this table uses up these years: keep later ones sealed with --set holdout=DATE."
+    )
+    print_note(f"Every day and year is in {folder / DIAGNOSIS_FOLDER}.")
+    print_next(f"statarb evaluate {shlex.quote(str(folder))}")

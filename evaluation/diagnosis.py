@@ -1,0 +1,97 @@
+"""What each feature predicts on its own, for how long, and at what cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from scipy.stats import rankdata
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.inference import sharpe_ratio, sharpe_standard_error
+from zipline_statarb.models.base import Sample
+from zipline_statarb.models.walk_forward import purged
+from zipline_statarb.parallel import thread_map
+from zipline_statarb.portfolio.book import remove_factors
+from zipline_statarb.portfolio.settings import BookRules
+from zipline_statarb.progress import track
+from zipline_statarb.study.experiment import Experiment
+
+HORIZON = 20
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """An IC is the day's rank correlation of a feature with the residual return from the fill.
+
+    `features` has each one's mean IC and its t statistic, the sum of its ICs over 20 days, the
+    share of years with the mean's sign, and the figures of a book that trades it alone, unsmoothed
+    and in the direction that won: a direction chosen with hindsight. `decay` is the IC with the
+    return of each later day, and `by_year` the first day's IC in each calendar year.
+    """
+
+    features: pd.DataFrame
+    decay: pd.DataFrame
+    by_year: pd.DataFrame
+
+
+def diagnose(study: Experiment) -> Diagnosis:
+    """Diagnose every feature on all the study's days, training years included."""
+    data, settings, panel = study.data, study.settings, study.data.panel
+    sample = data.sample(purged(0, len(panel) - 1, settings.execution), settings)
+    names = pd.Index(panel.names, name="feature")
+    daily = information_coefficients(sample, len(data.symbols))
+    first_day = pd.DataFrame(daily[:, 0], panel.dates[: len(daily)], names).dropna()
+    by_year = first_day.groupby(first_day.index.year.rename("year")).mean().T
+    decay = pd.DataFrame(
+        np.nanmean(daily, axis=0).T, names, pd.RangeIndex(1, HORIZON + 1, name="day")
+    )
+    alone = replace(sample.objective, rules=BookRules())
+
+    def measure(feature: int) -> dict[str, float]:
+        ic = first_day.iloc[:, feature]
+        book = alone(sample.features[:, feature])
+        gross, turnover = book.gross * np.sign(book.gross.sum()), book.turnover
+        net = gross - settings.cost_bps * 1e-4 * turnover
+        return {
+            "ic": ic.mean(),
+            "ic_t": sharpe_ratio(ic) / (sharpe_standard_error(ic) or np.inf),
+            f"ic_sum_{HORIZON}": decay.iloc[feature].sum(),
+            "years_agreeing": (by_year.iloc[feature] * ic.mean() > 0).mean(),
+            "turnover": turnover.mean(),
+            "gross_sharpe": sharpe_ratio(gross, data.periods_per_year),
+            "net_sharpe": sharpe_ratio(net, data.periods_per_year),
+            "break_even_bps": 1e4 * gross.sum() / (turnover.sum() or np.inf),
+        }
+
+    rows = track(thread_map(measure, range(len(names))), "Trading each feature", len(names))
+    table = pd.DataFrame(list(rows), names)
+    table.insert(0, "group", list(panel.groups.values()))
+    return Diagnosis(table.sort_values("net_sharpe", ascending=False), decay, by_year)
+
+
+def information_coefficients(sample: Sample, stocks: int) -> Floats:
+    """(days, HORIZON, features). A stock that has since left the universe counts as average."""
+    days = sample.objective.days
+    spans = list(pairwise(days.offsets.tolist()))
+    residuals = remove_factors(sample.objective.returns, days)
+    later = days.dense(np.concatenate([_unit_ranks(residuals[a:b]) for a, b in spans]), stocks)
+    daily = np.full((len(days), HORIZON, sample.features.shape[1]), np.nan)
+
+    def fill(day: int) -> None:
+        first, end = spans[day]
+        if end > first:
+            returns = later[day : day + HORIZON, days.stocks[first:end]]
+            daily[day, : len(returns)] = returns @ _unit_ranks(sample.features[first:end])
+
+    for _ in track(thread_map(fill, range(len(days))), "Correlating features", len(days)):
+        pass
+    return daily
+
+
+def _unit_ranks(values: Floats) -> Floats:
+    """Centred ranks of unit length down each column, so that inner products are correlations."""
+    ranks = rankdata(values, axis=0) - (len(values) + 1) / 2
+    return ranks / np.maximum(np.linalg.norm(ranks, axis=0), 1e-12)
