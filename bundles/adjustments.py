@@ -73,7 +73,7 @@ def _drop_disagreements(history: History, findings: Findings) -> None:
         )
     size = np.abs(steps[:-1])
     odd = (size > np.maximum(noise[:-1], 0.002)) & (np.abs(steps[:-1] + steps[1:]) < size / 10)
-    for bar in np.flatnonzero(odd):
+    for bar in np.flatnonzero(odd).tolist():
         findings.add(Kind.BAD_TICK, history.symbol, history.days[bar], "its two closes disagree")
     history.keep(~np.append(odd, False))
 
@@ -95,7 +95,7 @@ def _restore_from_traded(history: History, basis: Basis, findings: Findings) -> 
     history["split"][0] = 1
     if "split_close" in history:
         steps, noise = factor_steps(history["split_close"], history["close"])
-        for bar in np.flatnonzero((np.abs(steps) > 2 * noise) & (history["split"] == 1)):
+        for bar in np.flatnonzero((np.abs(steps) > 2 * noise) & (history["split"] == 1)).tolist():
             history["split"][bar] = simple_ratio(steps[bar], 2 * noise[bar])
     if "adj_close" in history:
         listed = history["dividend"].copy()
@@ -115,7 +115,7 @@ def _undo_splits(history: History, basis: Basis) -> tuple[Array, bool]:
     if "adj_close" in history and unclear.any():
         steps, _ = factor_steps(history["adj_close"], history["close"])
         moves = history.moves()
-        for bar in np.flatnonzero(unclear):
+        for bar in np.flatnonzero(unclear).tolist():
             fall = np.log(split[bar])
             if abs(steps[bar]) < abs(fall) / 2:
                 votes[bar] = 1
@@ -143,7 +143,7 @@ def _read_factor(history: History, adjusted: Array, findings: Findings) -> bool:
     moves, found = history.moves() + np.log(split), False
     # Returns add a dividend to the day's close. Adjusted closes take it off the one before.
     added = "total_return" in history.columns
-    for bar in np.flatnonzero((steps < -noise) | (steps > 0.2)):
+    for bar in np.flatnonzero((steps < -noise) | (steps > 0.2)).tolist():
         step, slack = steps[bar], 2 * noise[bar]
         ratio = _split_within(step, slack)
         fits = abs(step) > 0.02 and miss(moves, bar, step) < np.abs(moves[:, bar]).max() / 2

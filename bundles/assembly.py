@@ -32,15 +32,14 @@ class Assembly:
         self._index = Sessions(sessions)
         self._arrays = {field: np.empty((0, len(sessions))) for field in _EMPTY}
         self._spans: list[tuple[int, int]] = []
-        self._without_volume: list[int] = []
+        self._without_volume = 0
         self._delisted: set[int] = set()
 
     def add(self, history: History, as_traded: bool) -> None:
         stock = len(self.symbols)
         self._fit_prices(history, as_traded)
         rows = self._index.rows(history.days)
-        if "volume" not in history.columns or not (history["volume"] > 0).any():
-            self._without_volume.append(stock)
+        self._without_volume += "volume" not in history.columns
         volume = history.values["volume"] = np.fmax(history["volume"], 0)
         self._findings.add_days(
             Kind.VOLUME_CAPPED, history.symbol, history.days[volume > MAX_VOLUME]
@@ -57,7 +56,7 @@ class Assembly:
 
     @property
     def has_volume(self) -> bool:
-        return 2 * len(self._without_volume) < len(self.symbols)
+        return 2 * self._without_volume < len(self.symbols)
 
     def finish(self) -> Bars:
         first, last = min(span[0] for span in self._spans), max(span[1] for span in self._spans)

@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from zipline_statarb.bundles.market import PRICE_FIELDS, Bars
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.storage import read_manifest
 
-Date = pd.Timestamp | str
+Date: TypeAlias = pd.Timestamp | str
 
 
 def open_bundle(name: str) -> "Bundle":
@@ -105,12 +105,8 @@ class Bundle:
         """The bars from `start` through `end`, exactly as zipline sees them."""
         sessions = self.sessions[self._rows(start, end)]
         *prices, volume = self._read([*PRICE_FIELDS, "volume"], sessions)
-        split, dividend = np.ones(volume.shape), np.zeros(volume.shape)
-        actions = pd.read_parquet(self.folder / "actions.parquet")
-        actions = actions[actions["date"].isin(sessions)]
-        cells = sessions.get_indexer(actions["date"]), actions["sid"].to_numpy()
-        split[cells], dividend[cells] = actions["split"], actions["dividend"]
         open_, high, low, close = prices
+        split, dividend = self._actions(sessions)
         return Bars(
             sessions, self.symbols, open_, high, low, close, volume.astype(float), split, dividend
         )
@@ -143,11 +139,11 @@ class Bundle:
     def market_caps(self) -> NDArray[np.float64] | None:
         """The last cap known on each session, rolled forward by price. NaN if there is none."""
         caps = self._table("caps")
-        return None if caps is None else daily_market_caps(caps, self.read_bars())
+        return None if caps is None else daily_market_caps(caps, self._closes(None))
 
     def fingerprint(self, through: Date) -> dict[str, Any]:
         """What `require_same` needs to recognise these symbols and returns through a date."""
-        bars = self.read_bars(end=through)
+        bars = self._closes(through)
         return {
             "bundle": self.name,
             "calendar": self.calendar_name,
@@ -206,6 +202,23 @@ class Bundle:
         ):
             days[start:end, stock] = True
         return days
+
+    def _closes(self, end: Date | None) -> Bars:
+        """Bars with closes and actions alone, in under half the memory."""
+        sessions = self.sessions[self._rows(None, end)]
+        (close,) = self._read(["close"], sessions)
+        unread = np.broadcast_to(np.nan, close.shape)
+        split, dividend = self._actions(sessions)
+        return Bars(sessions, self.symbols, unread, unread, unread, close, unread, split, dividend)
+
+    def _actions(self, sessions: pd.DatetimeIndex) -> tuple[NDArray[Any], NDArray[Any]]:
+        shape = len(sessions), len(self.symbols)
+        split, dividend = np.ones(shape), np.zeros(shape)
+        actions = pd.read_parquet(self.folder / "actions.parquet")
+        actions = actions[actions["date"].isin(sessions)]
+        cells = sessions.get_indexer(actions["date"]), actions["sid"].to_numpy()
+        split[cells], dividend[cells] = actions["split"], actions["dividend"]
+        return split, dividend
 
     def _table(self, name: str) -> pd.DataFrame | None:
         path = self.folder / f"{name}.parquet"

@@ -46,6 +46,8 @@ def trading_calendar(name: str) -> Any:
         members = {"default_start": classmethod(lambda _: start)}
         longer = type(stock_type.__name__, (stock_type,), members)
         exchange_calendars.register_calendar_type(name, longer, force=True)
+        # The library remembers the last calendar that it made, until another is asked for.
+        exchange_calendars.get_calendar(name, start=start, end=start + pd.Timedelta(days=30))
     return exchange_calendars.get_calendar(name, side="right")
 
 

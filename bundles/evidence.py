@@ -36,7 +36,7 @@ def odds_of_falls(moves: Array, bars: NDArray[np.intp], falls: Array, otherwise:
 def split_votes(history: History) -> NDArray[np.int_]:
     """For each bar with a split: 1 if prices are adjusted for it, -1 if not, 0 if it is unclear."""
     votes, moves = np.zeros(len(history.days), int), history.moves()
-    for bar in np.flatnonzero(history["split"][1:] != 1) + 1:
+    for bar in (np.flatnonzero(history["split"][1:] != 1) + 1).tolist():
         fall = np.log(history["split"][bar])
         level, fallen = miss(moves, bar, 0), miss(moves, bar, fall)
         if abs(fall) > 6 * volatility(moves[0], bar) and min(level, fallen) < abs(fall) / 3:

@@ -102,12 +102,16 @@ def find_sources(path: Path, limit: int = MAX_FILE_BYTES) -> list[Source]:
         if file.suffix.lower() == ".zip":
             sources += _zip_members(file, size)
         else:
-            sources.append(Source(str(file), file.name, size, partial(file.open, "rb")))
+            sources.append(Source(str(file), file.name, size, partial(_open, file)))
         if len(sources) > MAX_FILES:
             raise StatarbError(f"{path} holds over {MAX_FILES:,} files, the limit: ingest fewer.")
     if not sources:
         raise StatarbError(f"{path} holds no CSV, text or Parquet files: check the path.")
     return sources
+
+
+def _open(path: Path) -> IO[bytes]:
+    return path.open("rb")
 
 
 def _zip_members(path: Path, size: int) -> list[Source]:

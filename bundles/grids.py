@@ -30,6 +30,10 @@ class EmptyTableError(StatarbError):
     """A file with no rows."""
 
 
+class NoHeaderError(StatarbError):
+    """A file with several columns, and no line that names them."""
+
+
 @dataclass(frozen=True)
 class Grid:
     """A block of rows. `above` is the line over the header, where yfinance may put tickers."""
@@ -90,7 +94,9 @@ def frame_grid(frame: pd.DataFrame, source: str) -> Grid:
         levels = [frame.index.get_level_values(n) for n in range(frame.index.nlevels)]
     else:
         levels = []
-    labels = [(str(level.name or _guess_name(level)),) * 2 for level in levels]
+    labels: list[tuple[str, ...]] = [
+        (str(level.name or _guess_name(level)),) * 2 for level in levels
+    ]
     two_rows = frame.columns.nlevels == 2
     labels += [tuple(map(str, label)) if two_rows else ("", str(label)) for label in frame.columns]
     values = [*levels, *(column for _, column in frame.items())]
@@ -139,7 +145,11 @@ def _find_header(text: str, known: frozenset[str], source: str) -> _Header:
             over_dates = any(map(looks_like_date, below[:2])) and len(below) >= len(cells)
             if delimiter == _SPACES and not (over_dates and len(cells) <= len(below) > 1):
                 continue
-            is_data = any(map(looks_like_date, cells[:1]))
+            # In a bare list, CODE and TIC are tickers.
+            is_ticker = bool(re.fullmatch("[A-Z]{1,4}(, ?[A-Z]{1,4})*", line[1])) and (
+                row > 0 if len(cells) == 1 else len(lines) == 1
+            )
+            is_data = is_ticker or any(map(looks_like_date, cells[:1]))
             score = (not is_data and (hits > 0 or over_dates), hits, over_dates, len(cells))
             if score[0] and score > best_score:
                 above = _split(lines[row - 1][1], delimiter) if row else ()
@@ -205,7 +215,7 @@ def _ragged_columns(text: str, header: _Header, source: str) -> tuple[list[pa.Ar
     width, lines = len(header.cells) or 1, io.StringIO(text, newline=None)
     try:
         if header.delimiter == _SPACES:
-            rows = [line.split() for line in lines]
+            rows = [line.split() for line in lines if not line.lstrip()[:1].isalpha()]
         else:
             rows = list(csv.reader(lines, delimiter=header.delimiter, skipinitialspace=True))
     except csv.Error as error:
@@ -215,7 +225,12 @@ def _ragged_columns(text: str, header: _Header, source: str) -> tuple[list[pa.Ar
     rows = [row for row in rows if any(cell.strip() for cell in row)]
     while rows and width > 1 and _is_prose(rows[-1]):
         rows.pop()
-    for row in rows if header.cells else ():
+    if not header.cells and len(rows) == 1:
+        # A bare list on one line.
+        rows = [[cell] for cell in rows[0]]
+    elif not header.cells and any(cell.strip() for row in rows for cell in row[1:]):
+        raise NoHeaderError(f"{source} has no header that we know: put column names over its rows.")
+    for row in rows:
         if any(cell.strip() for cell in row[width:]) and not _is_prose(row):
             raise StatarbError(
                 f"{source}: the row {header.delimiter.join(row)[:60]!r} has more cells than the "

@@ -53,9 +53,9 @@ class History:
             return
         split, dividend = self["split"], self["dividend"]
         for row in np.flatnonzero(~kept & ((split != 1) | (dividend != 0))):
-            if row + 1 == len(kept):
+            if not kept[row + 1 :].any():
                 self.later_split *= split[row]
-            elif kept[row + 1 :].any():
+            else:
                 following = row + 1 + kept[row + 1 :].argmax()
                 dividend[following] += dividend[row] / split[row + 1 : following + 1].prod()
                 split[following] *= split[row]
@@ -108,6 +108,8 @@ def to_history(stock: StockRows, sources: Sequence[str]) -> History:
     for column in values.keys() & {"total_return", "price_return", "delisting_return"}:
         # CRSP's codes for a missing return are -55 to -99.
         values[column][values[column] < -1] = np.nan
+    if "volume" in values and not (values["volume"] > 0).any():
+        del values["volume"]
     days, values = _one_row_a_day(stock, sources)
     columns = frozenset(column for column, own in values.items() if not np.isnan(own).all())
     columns |= values.keys() & {"split", "dividend"}
@@ -169,6 +171,9 @@ def _returns_to_prices(history: History, source: str) -> None:
             returns[1:][np.diff(history.days).astype(int) > 30] = np.nan
         if np.nanmedian(np.abs(returns)) > 0.2 and len(returns) > 20:
             raise StatarbError(f"{source}: returns must be fractions, 0.01 for 1%. Divide by 100.")
+        # CRSP's newer files give a delisting return as a last return with no price.
+        if name == "adj_close" and np.isnan(values.get("close", returns)[-1]) and returns[-1] >= -1:
+            history.delisting = history.days[-1], float(returns[-1])
         growth = np.where(np.isnan(returns), change, np.log(np.maximum(1 + returns, 1e-4)))
         values[name] = 100 * np.exp(growth.cumsum() - growth[0])
         if "close" not in values and name == "adj_close":

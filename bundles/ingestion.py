@@ -10,8 +10,9 @@ from zipline_statarb.bundles import side_files, store
 from zipline_statarb.bundles.bundle import Bundle
 from zipline_statarb.bundles.calendars import trading_calendar
 from zipline_statarb.bundles.evidence import Adjusted
+from zipline_statarb.bundles.gathering import PriceInput, Reading
 from zipline_statarb.bundles.market import Market
-from zipline_statarb.bundles.prices import PriceInput, Reading, read_prices
+from zipline_statarb.bundles.prices import read_prices
 from zipline_statarb.bundles.quality import Findings
 from zipline_statarb.bundles.splits_file import read_splits
 from zipline_statarb.bundles.summary import IngestSummary, summarise

@@ -41,6 +41,8 @@ class Layout(Flag):
     AUTO_ADJUSTED = auto()
     # Norgate's, which dates a dividend on the last day that earns it.
     EARLY_DIVIDENDS = auto()
+    # Stocks have ids that are never reused.
+    PERMANENT_IDS = auto()
 
 
 @dataclass(frozen=True)
@@ -168,9 +170,18 @@ def _rows(
             values[column] = read(grid.columns[position], grid.names[position], notation)
     layout = _settle_close(values, {name_key(grid.names[n]) for n in found.values()}, grid.source)
     named = {c: _labels(grid.columns[found[c]]) for c in ("id", "symbol") if c in found}
+    if symbol and "symbol" in named and _is_one_title(grid.columns[found["symbol"]]):
+        del named["symbol"]
     keys = named.get("id") or named.get("symbol") or Labels([symbol], np.zeros(len(days), np.int32))
-    tickers = named.get("symbol") if "id" in named else None
-    return Rows(grid.source, layout, days, keys, tickers, values)
+    if "id" not in named:
+        return Rows(grid.source, layout, days, keys, None, values)
+    return Rows(grid.source, layout | Layout.PERMANENT_IDS, days, keys, named.get("symbol"), values)
+
+
+def _is_one_title(cells: pa.Array) -> bool:
+    """Whether a column repeats one company's name, such as Apple Inc., and not its ticker."""
+    names = trimmed(pc.unique(cells)).to_pylist()
+    return len(names) == 1 and bool(re.search(r"[a-z]{2}.* \w{2}", names[0]))
 
 
 def _redundant(column: str, found: Mapping[str, int]) -> bool:

@@ -2,52 +2,30 @@
 
 import tempfile
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from zipline_statarb.bundles.adjustments import restore
 from zipline_statarb.bundles.assembly import Assembly
 from zipline_statarb.bundles.calendars import Sessions
-from zipline_statarb.bundles.cells import Notation
-from zipline_statarb.bundles.columns import Aliases, price_aliases
-from zipline_statarb.bundles.dates import AmbiguousDatesError, day_comes_first
-from zipline_statarb.bundles.evidence import Adjusted, Basis
-from zipline_statarb.bundles.files import Source, find_sources
-from zipline_statarb.bundles.grids import EmptyTableError, Grid, frame_grid, read_grids
+from zipline_statarb.bundles.evidence import Basis, on_ticks
+from zipline_statarb.bundles.gathering import PriceInput, Reading, gather
 from zipline_statarb.bundles.history import History, keep_sessions, lives, to_history
 from zipline_statarb.bundles.market import Bars
 from zipline_statarb.bundles.names import Owners, display_names, earlier_name
-from zipline_statarb.bundles.price_rows import NotPricesError, price_rows
+from zipline_statarb.bundles.price_rows import Layout
 from zipline_statarb.bundles.quality import Findings, Kind
 from zipline_statarb.bundles.repairs import market_moves, repair, report_suspects
 from zipline_statarb.bundles.row_store import RowStore
-from zipline_statarb.bundles.symbols import normalise_symbol, symbol_from_file_name
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.progress import track
 
-PriceInput = Path | str | pd.DataFrame | Mapping[str, pd.DataFrame]
-
 _SAMPLE = 80
 _SCRATCH_IN_MEMORY = 256 * 2**20
-
-
-@dataclass(frozen=True)
-class Reading:
-    """How to read price files."""
-
-    calendar: Any
-    columns: Mapping[str, str] = field(default_factory=dict)
-    adjusted: Adjusted | None = None
-    day_first: bool | None = None
-    repair: bool = True
-    splits: pd.DataFrame | None = None
-    ignored: Collection[Path] = ()
 
 
 @dataclass(frozen=True)
@@ -58,60 +36,17 @@ class Prices:
     as_traded: bool
 
 
-def read_prices(prices: PriceInput, reading: Reading, findings: Findings, scratch: Path) -> Prices:
+def read_prices(
+    prices: PriceInput, reading: Reading, findings: Findings, scratch: Path | None
+) -> Prices:
     """Read, restore and clean every stock. A large input passes through a file in `scratch`."""
     label = str(prices) if isinstance(prices, Path | str) else "The DataFrame"
-    with closing(tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=scratch)) as file:
+    with closing(
+        tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=scratch and str(scratch))
+    ) as file:
         store = RowStore(file)
-        _gather(prices, reading, store, findings)
-        for source, count in store.undated.items():
-            if count:
-                findings.add(Kind.UNDATED, "", None, source, count)
+        gather(prices, reading, store, findings)
         return _Stocks(store, reading, label).assemble(findings)
-
-
-def _gather(prices: PriceInput, reading: Reading, store: RowStore, findings: Findings) -> None:
-    aliases = price_aliases(reading.columns)
-    notation = Notation("", day_first=reading.day_first, timezone=str(reading.calendar.tz))
-    if not isinstance(prices, Path | str):
-        frames = {"": prices} if isinstance(prices, pd.DataFrame) else prices
-        for name, frame in frames.items():
-            grid = frame_grid(frame, f"The DataFrame {name}".strip())
-            for rows in price_rows([grid], aliases, normalise_symbol(name), notation):
-                store.add(rows)
-        return
-    ignored = {path.resolve() for path in reading.ignored}
-    sources = [s for s in find_sources(Path(prices)) if Path(s.label).resolve() not in ignored]
-    skipped: list[StatarbError] = []
-    for source in track(sources, "Reading prices"):
-        try:
-            try:
-                _read(source, aliases, notation, store)
-            except AmbiguousDatesError:
-                notation = replace(notation, day_first=_order_of_dates(sources, aliases))
-                _read(source, aliases, notation, store)
-        except (EmptyTableError, NotPricesError) as error:
-            skipped.append(error)
-            findings.add(Kind.SKIPPED_FILE, "", None, str(error))
-    if skipped and len(skipped) == len(sources):
-        raise skipped[0]
-
-
-def _read(source: Source, aliases: Aliases, notation: Notation, store: RowStore) -> None:
-    grids, symbol = _grids(source, aliases), symbol_from_file_name(source.stem)
-    for rows in price_rows(grids, aliases, symbol, notation):
-        store.add(rows)
-
-
-def _grids(source: Source, aliases: Aliases) -> Iterator[Grid]:
-    return read_grids(source, frozenset(key for keys in aliases.values() for key in keys))
-
-
-def _order_of_dates(sources: list[Source], aliases: Aliases) -> bool | None:
-    """Whether days come before months, by the first date anywhere that shows it."""
-    grids = (grid for source in sources if source.size for grid in _grids(source, aliases))
-    answers = (day_comes_first(column) for grid in grids for column in grid.columns[:4])
-    return next((answer for answer in answers if answer is not None), None)
 
 
 class _Stocks:
@@ -135,11 +70,13 @@ class _Stocks:
         assembly = Assembly(self._sessions.days[first : last + 2], len(self._names), findings)
         basis = Basis(self._reading.adjusted, self._everything)
         market = market_moves(self._everything(_SAMPLE), self._sessions)
-        owners, verdicts = Owners(), []
+        owners, verdicts, off_ticks = Owners(), [], []
         for key in track(sorted(self._names, key=self._names.__getitem__), "Checking prices"):
             for history in self._histories(key, findings):
                 history.values["market_move"] = market[self._sessions.rows(history.days)]
                 verdicts.append(restore(history, basis, findings))
+                if verdicts[-1] and not on_ticks(history["close"]):
+                    off_ticks.append(history.symbol)
                 if self._reading.repair:
                     repair(history, findings)
                 report_suspects(history, findings)
@@ -152,6 +89,9 @@ class _Stocks:
         self._require_prices(assembly)
         bars = assembly.finish()
         self._require_right_calendar(bars)
+        # Where most prices are not in cents, the exchange has other ticks.
+        for symbol in off_ticks if 2 * len(off_ticks) < len(verdicts) else ():
+            findings.add(Kind.OFF_TICKS, symbol, None)
         as_traded = any(verdicts) and verdicts.count(False) <= len(verdicts) / 10
         return Prices(bars, owners, assembly.has_volume, as_traded)
 
@@ -175,7 +115,7 @@ class _Stocks:
         if not len(history.days):
             findings.add(Kind.NO_PRICES, name, None)
             return []
-        parts = [history] if key in self._store.tickers else lives(history, self._sessions)
+        parts = [history] if Layout.PERMANENT_IDS in rows.layout else lives(history, self._sessions)
         for part, following in zip(parts, [*parts[1:], None], strict=True):
             self._add_listed_splits(part, key, following)
             if following is not None:

@@ -25,6 +25,7 @@ class Kind(Enum):
     ADJUSTMENT_SEAM = ("adjustment seam", "ignored")
     FILLER = ("filler row", "made a gap")
     STALE = ("stale price", "kept")
+    OFF_TICKS = ("price between ticks", "kept: a split may be missing")
     NO_VOLUME = ("no volume", "kept: nothing fills there")
     GAP = ("gap", "earns 0, then the whole move")
     DELISTING_RETURN = ("delisting return", "earned, then closed out")

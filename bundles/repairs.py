@@ -39,10 +39,13 @@ def repair(history: History, findings: Findings) -> None:
 
 def report_suspects(history: History, findings: Findings) -> None:
     """Note the large jumps and stale prices that stay in the data."""
-    returns, activity = history.returns()[1], _Activity(history)
-    for bar in np.flatnonzero(np.abs(returns) > 0.18):
+    (night, returns), activity = history.returns(), _Activity(history)
+    for bar in np.flatnonzero(np.abs(returns) > 0.18).tolist():
         size, busy = abs(returns[bar]), activity.at(bar)
-        if size > np.log(1.8) or (size > 10 * _noise(history, returns, bar) and not busy > 2):
+        undone = abs(returns[bar : bar + 2].sum()) < size / 5
+        unexplained = size > 10 * _noise(history, returns, bar) and (undone or not busy > 2)
+        like_a_split = abs(night[bar]) > 0.33 and size > 0.3 and not busy > 4
+        if size > np.log(1.8) or unexplained or like_a_split:
             volume = "" if np.isnan(busy) else f" on {busy:.1f} times its usual turnover"
             detail = f"moved {np.expm1(returns[bar]):+.0%}{volume}"
             findings.add(Kind.SUSPECT_JUMP, history.symbol, history.days[bar], detail)
@@ -55,7 +58,8 @@ def _noise(history: History, returns: Array, bar: int) -> float:
     sizes = np.abs(returns[max(1, bar - 250) : bar])
     last_week = np.sort(sizes[-5:])[2] if len(sizes) >= 5 else 0.0
     # A thinly traded stock stands still on most days and leaps on a few.
-    leaps = np.sort(sizes)[-5] / 3 if len(sizes) >= 20 else 0.0
+    thin = len(sizes) >= 20 and (sizes == 0).mean() > 0.15
+    leaps = min(np.sort(sizes)[-5] / 3, 0.25) if thin else 0.0
     return float(
         max(volatility(returns, bar), last_week, leaps, 1.48 * history["market_move"][bar])
     )
@@ -103,7 +107,7 @@ def _correct_actions(history: History, findings: Findings) -> None:
     least = 0.1 if "dividend" in history.columns else 0.03
     # A price that did not trade cannot show an action.
     traded = (history["volume"] != 0) | (payouts >= 1)
-    for bar in np.flatnonzero(((split != 1) | (payouts > least)) & traded):
+    for bar in np.flatnonzero(((split != 1) | (payouts > least)) & traded).tolist():
         ratio, payout = split[bar], payouts[bar]
         stated = miss(returns, bar, 0)
         # A split and a large distribution on one day are usually one spin-off, counted twice.
@@ -138,7 +142,9 @@ def _drop_bad_ticks(history: History, findings: Findings) -> None:
     outside &= outside.mean() < 0.2
     sizes = np.abs(returns)
     undone = np.append(np.abs(returns[:-1] + returns[1:]) < sizes[:-1] / 5, False)
-    for bar in np.flatnonzero(sizes > np.where(outside, 0.02, np.where(undone, 0.07, 0.2))):
+    for bar in np.flatnonzero(
+        sizes > np.where(outside, 0.02, np.where(undone, 0.07, 0.2))
+    ).tolist():
         if bad[bar - 1] or history.days[bar] in history.vouched:
             continue
         size = sizes[bar]
@@ -164,30 +170,34 @@ def _drop_bad_ticks(history: History, findings: Findings) -> None:
 def _record_splits(history: History, findings: Findings) -> None:
     """A quiet day on which the price changes by a whole ratio overnight is a split."""
     returns, activity = history.returns(), _Activity(history)
-    for bar in np.flatnonzero(np.abs(returns).min(axis=0) > 0.35):
+    for bar in np.flatnonzero(np.abs(returns).min(axis=0) > 0.35).tolist():
         night, day = returns[:, bar]
-        ratio = _WHOLE_SPLITS[np.abs(np.log(_WHOLE_SPLITS) - abs(night)).argmin()] ** -np.sign(
-            night
-        )
-        noise, busy = _noise(history, returns[1], bar), activity.at(bar)
+        ratio = _WHOLE_SPLITS[np.abs(np.log(_WHOLE_SPLITS) - abs(night)).argmin()]
+        ratio **= -np.sign(night)
+        noise = _noise(history, returns[1], bar)
         slack = 0.03 if abs(night) < 1 else np.clip(3 * noise, 0.05, 0.1)
-        spread = np.log(history["high"][bar] / history["low"][bar])
-        calm = (
-            abs(night) > 7 * noise
-            and abs(day - night) < max(4 * noise, 0.05)
-            and not spread > max(6 * noise, 0.08)
-        )
-        # Takeovers and crashes of a third are common, and only volume tells them from a split.
-        quiet = 0 < busy < 2.5 if abs(night) < 0.55 else not busy > 4
-        if (
-            abs(night + np.log(ratio)) < slack
-            and calm
-            and quiet
-            and history.days[bar] not in history.vouched
-        ):
+        whole = abs(night + np.log(ratio)) < slack and abs(night) > 7 * noise
+        vouched = history.days[bar] in history.vouched
+        busy = activity.at(bar) if night < 1 else activity.shares_at(bar)
+        if whole and not vouched and _uneventful(history, returns, bar, noise, busy):
             history["split"][bar] *= ratio
             detail = f"moved {np.expm1(day):+.0%} on a quiet day, taken as a ratio of {ratio:.4g}"
             findings.add(Kind.UNRECORDED_SPLIT, history.symbol, history.days[bar], detail)
+
+
+def _uneventful(history: History, returns: Array, bar: int, noise: float, busy: float) -> bool:
+    """Whether a jump lacks the range, the volume and the aftershocks of real news."""
+    night, day = returns[:, bar]
+    spread = np.log(history["high"][bar] / history["low"][bar])
+    if abs(day - night) > max(4 * noise, 0.05) or spread > max(6 * noise, 0.08):
+        return False
+    # Takeovers and crashes of a third are common, and only volume tells them from a split.
+    if abs(night) < 0.55:
+        return 0 < busy < 2.5
+    if np.isnan(busy):
+        after = np.abs(returns[1, bar + 1 : bar + 6])
+        return len(after) > 2 and after.max() < min(4 * noise, 0.06)
+    return busy < 4
 
 
 def _drop_bad_opens(history: History, findings: Findings) -> None:
@@ -198,7 +208,7 @@ def _drop_bad_opens(history: History, findings: Findings) -> None:
     # Closes outside the day's range are on another basis than the opens.
     apart = (close > high * 1.01) | (close < low / 1.01)
     bad |= apart | (apart.mean() > 0.2)
-    for bar in np.flatnonzero((np.abs(night) > 0.1) & (np.abs(day) < np.abs(night) / 4)):
+    for bar in np.flatnonzero((np.abs(night) > 0.1) & (np.abs(day) < np.abs(night) / 4)).tolist():
         wild = abs(night[bar]) > 8 * _noise(history, day, bar)
         bad[bar] |= wild and (not activity.shares_at(bar) > 2 or abs(night[bar]) > np.log(2))
     # Some vendors give the last close as the open, which would fill orders a night early.

@@ -25,8 +25,10 @@ def is_symbol(text: str) -> bool:
 
 
 def normalise_symbol(symbol: object) -> str:
-    """BRK-B for brk.b, BRK/B or 'BRK B'; AAPL for AAPL.US; VOD.L as it is."""
+    """BRK-B for brk.b, BRK/B or 'BRK B'; AAPL for AAPL.US; VOD.L as it is; '' for #N/A."""
     text = unicodedata.normalize("NFKC", str(symbol)).strip(PADDING).upper()
+    if text in ("#N/A", "N/A", "#REF!", "#VALUE!", "#NAME?"):
+        return ""
     text = re.sub(r"^(\d+)\.0$", r"\1", text).removesuffix(".US")
     # A numeric id after a spreadsheet has grouped its digits.
     text = re.sub(r"^(\d{1,3})[,. '](\d{3})$", r"\1\2", text)

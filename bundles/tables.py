@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -15,7 +16,7 @@ from zipline_statarb.bundles.grids import Grid, frame_grid, match_columns, name_
 from zipline_statarb.bundles.symbols import normalise_symbol
 from zipline_statarb.errors import StatarbError
 
-Table = Path | str | pd.DataFrame
+Table: TypeAlias = Path | str | pd.DataFrame
 
 
 def read_table(

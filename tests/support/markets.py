@@ -5,8 +5,9 @@ import pandas as pd
 
 from zipline_statarb.bundles import open_bundle, simulate_market, total_returns
 from zipline_statarb.bundles.calendars import trading_calendar
+from zipline_statarb.bundles.gathering import Reading
 from zipline_statarb.bundles.market import forward_fill
-from zipline_statarb.bundles.prices import Reading, read_prices
+from zipline_statarb.bundles.prices import read_prices
 from zipline_statarb.bundles.quality import Findings
 from zipline_statarb.bundles.vendor_files import yahoo_frame
 
@@ -113,7 +114,9 @@ def _norgate(table, factor):
 
 
 def _sharadar(table, **more):
-    return _bars(_scaled(table, "for_splits").assign(traded=table["close"]), traded="closeunadj", **more)
+    return _bars(
+        _scaled(table, "for_splits").assign(traded=table["close"]), traded="closeunadj", **more
+    )
 
 
 def _crsp(table, **more):
