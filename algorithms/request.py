@@ -24,6 +24,7 @@ from zipline_statarb.execution.refusal import one_sentence
 from zipline_statarb.execution.settings import ExecutionSettings
 from zipline_statarb.execution.terms import Terms
 from zipline_statarb.study import Study
+from zipline_statarb.study.caveats import caveats
 
 _ALGORITHM = Path(__file__).with_name("residual_arb.py")
 _FILE_SETTINGS = ("exclude", "borrow_file")
@@ -101,22 +102,34 @@ def open_desk(algorithm: TradingAlgorithm, request: Request | None = None) -> De
     strategy.require_covered(start, end)
     # Nothing was decided before a study's first day, so a run that starts on it waits a day.
     trade_first_day = start != study.decision_dates[0]
-    facts = {
+    facts: dict[str, Any] = {
         "study": str(request.study.absolute()),
         "study_from_run": request.out and os.path.relpath(request.study, request.out),
         "arm": request.arm,
         "study_settings": study.settings.model_dump(mode="json"),
-        "caveats": study.caveats,
+        "caveats": _caveats(study),
         "command": request.command(bundle, start, end),
     }
     if end <= study.decision_dates[-1]:
         # Just checked against the bundle, so the desk need not read every bar again.
         facts["bundle"] = study.manifest["bundle"]
     desk = Desk(algorithm, terms, strategy.weights, request.out, trade_first_day, facts)
-    # Other callers find these in the run.
-    for note in [*terms.notes, *study.caveats] if on_command_line else []:
-        logging.getLogger("statarb").warning(note)
+    if on_command_line:
+        _log_notes([*terms.notes, *facts["caveats"]])
     return desk
+
+
+def _caveats(study: Study) -> list[str]:
+    """The study's, less the one on its turnover: an account pays for every trade."""
+    facts, settings = study.manifest, study.settings.changed(drift=True)
+    return list(caveats(settings, facts["simulated"], facts["member_coverage"]))
+
+
+def _log_notes(notes: list[str]) -> None:
+    # Zipline's four lines for every split would bury these.
+    logging.getLogger("Performance").setLevel(logging.WARNING)
+    for note in notes:
+        logging.getLogger("statarb").warning(note)
 
 
 def _capital_base(algorithm: TradingAlgorithm, capital: str | None) -> dict[str, float]:

@@ -76,7 +76,7 @@ def _factor_returns(run: Run, bundle: Bundle) -> pd.DataFrame:
 
 def _exposures(run: Run, bundle: Bundle, factors: pd.DataFrame) -> pd.DataFrame:
     """Money in each factor during each session. NaN where the factors do not reach."""
-    holdings = RowsByDay(run.holdings, "date", bundle.symbols)
+    holdings = RowsByDay(run.read("holdings", ["date", "symbol", "shares"]), "date", bundle.symbols)
     design = np.column_stack([factors, np.ones(len(factors))])
     design = np.vstack([np.full((RISK_WINDOW, design.shape[1]), np.nan), design])
     exposures = np.full((len(run.daily), factors.shape[1]), np.nan)

@@ -56,15 +56,15 @@ def explain_order(run: Run, symbol: str, date: Any) -> OrderExplanation:
     """Why the order in `symbol` that traded, or failed to, on `date` was sent."""
     order = _find_order(run, symbol, pd.Timestamp(date))
     bundle, decided = run.open_bundle(), order["decided"]
-    targets = RowsByDay(run.targets, "date", bundle.symbols)
     sid = bundle.symbols.index(order["symbol"])
-    earlier = run.targets["date"][run.targets["date"] < decided]
+    earlier = run.read("targets", ["date"], [("date", "<", decided)])["date"]
     first = decided if earlier.empty else earlier.iloc[-1]
+    both_days = run.read("targets", filters=[("date", ">=", first), ("date", "<=", decided)])
+    targets = RowsByDay(both_days, "date", bundle.symbols)
+    decisions = _daily_parts(run, run.open_study(), bundle, targets, first, decided)
     weights = {
         day: pd.Series(parts[:, sid], names)
-        for day, names, parts in _daily_parts(
-            run, run.open_study(), bundle, targets, first, decided
-        )
+        for day, names, parts in track(decisions, "Explaining the order")
     }
     after = weights[decided]
     causes = pd.DataFrame({"before": 0.0 if earlier.empty else weights[first], "after": after})
@@ -80,13 +80,11 @@ def explain_order(run: Run, symbol: str, date: Any) -> OrderExplanation:
 
 
 def _find_order(run: Run, symbol: str, date: pd.Timestamp) -> pd.Series:
-    orders = run.orders
-    names = [
-        s
-        for s in orders["symbol"].cat.categories
-        if normalise_symbol(s) == normalise_symbol(symbol)
-    ]
-    sent = orders[orders["symbol"].isin(names) & (orders["ordered"] != 0)]
+    names = {
+        normalise_symbol(name): name for name in run.read("orders", ["symbol"])["symbol"].unique()
+    }
+    wanted = [("symbol", "==", names.get(normalise_symbol(symbol), "")), ("ordered", "!=", 0)]
+    sent = run.read("orders", filters=wanted)
     if sent.empty:
         raise StatarbError(f"The run in {run.path} never ordered {symbol}: check the symbol.")
     nearest = sent.loc[(sent["date"] - date).abs().idxmin()]
@@ -100,14 +98,15 @@ def _find_order(run: Run, symbol: str, date: pd.Timestamp) -> pd.Series:
 
 def _follow_parts(run: Run, study: Study, bundle: Bundle) -> pd.DataFrame:
     """Hold each feature's part of the book as shares, as the bridge holds the whole."""
-    targets = RowsByDay(run.targets, "date", bundle.symbols)
-    paid = run.orders[["decided", "symbol"]].assign(
-        cost=run.orders["commission"] + run.orders["fees"] + run.orders["slippage"]
-    )
+    decided = run.read("targets", ["date", "symbol", "weight", "order", "book_size"])
+    targets = RowsByDay(decided, "date", bundle.symbols)
+    charges = ["commission", "fees", "slippage"]
+    paid = run.read("orders", ["decided", "symbol", *charges])
+    paid["cost"] = sum(paid.pop(charge) for charge in charges)
     costs = RowsByDay(paid, "decided", bundle.symbols)
-    if run.targets.empty:
+    if decided.empty:
         raise StatarbError(f"The run in {run.path} never held anything.")
-    first, last = run.targets["date"].iloc[[0, -1]]
+    first, last = decided["date"].iloc[[0, -1]]
     decisions = _daily_parts(run, study, bundle, targets, first, last)
     upcoming = next(decisions)
     names = upcoming[1]

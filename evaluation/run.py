@@ -73,31 +73,31 @@ class Run:
     @cached_property
     def daily(self) -> pd.DataFrame:
         """By date: the account, and each line of the bridge."""
-        return self._read("daily")
+        return self.read("daily")
 
     @cached_property
     def stocks(self) -> pd.DataFrame:
         """By symbol: each line of the bridge over the whole run."""
-        return self._read("stocks")
+        return self.read("stocks")
 
     @cached_property
     def orders(self) -> pd.DataFrame:
-        return self._read("orders", read_dictionary=["symbol", "status"])
+        return self.read("orders")
 
     @cached_property
     def targets(self) -> pd.DataFrame:
-        return self._read("targets", read_dictionary=["symbol"])
+        return self.read("targets")
 
     @cached_property
     def holdings(self) -> pd.DataFrame:
-        return self._read("holdings", read_dictionary=["symbol"])
+        return self.read("holdings")
 
     @cached_property
     def fills(self) -> pd.DataFrame:
         """The orders that traded, with `day`, their row in `daily`, and their unsigned `value`."""
         columns = ["date", "filled", "price", "commission", "minimum", "volume", "volatility"]
         sent = [("filled", "!=", 0), ("ordered", "!=", 0)]
-        fills = self._read("orders", columns=columns, filters=sent)
+        fills = self.read("orders", columns, sent)
         fills["day"] = self.daily.index.get_indexer(fills["date"])
         fills["value"] = fills["filled"].abs() * fills["price"]
         return fills
@@ -144,7 +144,7 @@ class Run:
             max_drawdown=float(empyrical.max_drawdown(returns["net"])),
             turnover=float(returns["turnover"].mean()),
             cost_bps=in_bps(0.0 - daily[TRADING_LINES].sum().sum(), self.fills["value"].sum()),
-            orders=len(self._read("orders", columns=["ordered"], filters=[("ordered", "!=", 0)])),
+            orders=len(self.read("orders", ["ordered"], [("ordered", "!=", 0)])),
             commission=float(self.fills["commission"].sum()),
         )
 
@@ -169,10 +169,14 @@ class Run:
 
         return Study.open(self.study_path())
 
-    def _read(self, name: str, **options: Any) -> pd.DataFrame:
+    def read(
+        self, name: str, columns: list[str] | None = None, filters: Any = None
+    ) -> pd.DataFrame:
+        """Part of a table, not kept in memory. `filters` are pyarrow's."""
         path = self.path / f"{name}.parquet"
         try:
-            return pd.read_parquet(path, **options)
+            labels = [] if name in ("daily", "stocks") else ["symbol", "status"]
+            return pd.read_parquet(path, columns=columns, filters=filters, read_dictionary=labels)
         except (OSError, pa.ArrowException) as error:
             raise StatarbError(f"{path} is missing or damaged: run the backtest again.") from error
 

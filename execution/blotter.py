@@ -44,7 +44,8 @@ class Fills:
 
     @property
     def slippage(self) -> Floats:
-        return np.where(self.filled != 0, self.filled * (self.price - self.quote), 0.0)
+        # Adding zero turns a sale's -0.0 into 0.0.
+        return np.where(self.filled != 0, self.filled * (self.price - self.quote), 0.0) + 0.0
 
 
 class BatchBlotter(SimulationBlotter):
