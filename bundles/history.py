@@ -172,7 +172,8 @@ def _returns_to_prices(history: History, source: str) -> None:
         if np.nanmedian(np.abs(returns)) > 0.2 and len(returns) > 20:
             raise StatarbError(f"{source}: returns must be fractions, 0.01 for 1%. Divide by 100.")
         # CRSP's newer files give a delisting return as a last return with no price.
-        if name == "adj_close" and np.isnan(values.get("close", returns)[-1]) and returns[-1] >= -1:
+        unpriced = np.isnan(values.get("close", returns)[-2:]).tolist()
+        if name == "adj_close" and unpriced == [False, True] and returns[-1] >= -1:
             history.delisting = history.days[-1], float(returns[-1])
         growth = np.where(np.isnan(returns), change, np.log(np.maximum(1 + returns, 1e-4)))
         values[name] = 100 * np.exp(growth.cumsum() - growth[0])

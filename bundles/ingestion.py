@@ -64,7 +64,7 @@ def ingest(
 
     findings, scratch = Findings(), store.zipline_root()
     scratch.mkdir(parents=True, exist_ok=True)
-    read = read_prices(prices, reading, findings, scratch)
+    read = read_prices(prices, reading, findings, str(scratch))
     market = Market(
         read.bars,
         exchange.name,

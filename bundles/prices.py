@@ -37,13 +37,11 @@ class Prices:
 
 
 def read_prices(
-    prices: PriceInput, reading: Reading, findings: Findings, scratch: Path | None
+    prices: PriceInput, reading: Reading, findings: Findings, scratch: str | None
 ) -> Prices:
     """Read, restore and clean every stock. A large input passes through a file in `scratch`."""
     label = str(prices) if isinstance(prices, Path | str) else "The DataFrame"
-    with closing(
-        tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=scratch and str(scratch))
-    ) as file:
+    with closing(tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=scratch)) as file:
         store = RowStore(file)
         gather(prices, reading, store, findings)
         return _Stocks(store, reading, label).assemble(findings)

@@ -191,6 +191,8 @@ def _uneventful(history: History, returns: Array, bar: int, noise: float, busy: 
     spread = np.log(history["high"][bar] / history["low"][bar])
     if abs(day - night) > max(4 * noise, 0.05) or spread > max(6 * noise, 0.08):
         return False
+    if history.days[bar] - history.days[bar - 1] > np.timedelta64(10, "D"):
+        return False
     # Takeovers and crashes of a third are common, and only volume tells them from a split.
     if abs(night) < 0.55:
         return 0 < busy < 2.5

@@ -140,6 +140,15 @@ AS_TRADED_LAYOUTS = {
     "sharadar, old": lambda t: _sharadar(t, paid="dividends"),
     "norgate, capital": lambda t: _norgate(t, "for_splits"),
     "norgate, total return": lambda t: _norgate(t, "for_all"),
+    "compustat": lambda t: _pick(
+        t.assign(later=1 / t["for_splits"]),
+        symbol="tic",
+        date="datadate",
+        close="prccd",
+        volume="cshtrd",
+        later="ajexdi",
+        dividend="div",
+    ),
     "crsp": _crsp,
     "crsp with retx": lambda t: _crsp(t, retx="RETX"),
 }
