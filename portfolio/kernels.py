@@ -82,10 +82,12 @@ def normalise_gradient(
 @kernel
 def smooth(targets: Floats, back: Indices, initial: Floats, speed: float) -> Floats:
     """Each stock's exponential moving average, from zero on the day it joins."""
-    out = np.empty(len(targets))
-    for row in range(len(out)):
-        held = yesterday(out, back, initial, row)
-        out[row] = held + speed * (targets[row] - held)
+    out = speed * targets
+    for row in range(len(initial)):
+        out[row] += (1.0 - speed) * initial[row]
+    for row in range(len(initial), len(out)):
+        if back[row]:
+            out[row] += (1.0 - speed) * out[np.uint64(row - back[row])]
     return out
 
 
@@ -99,13 +101,13 @@ def smooth_gradient(
     speed: float,
 ) -> tuple[Floats, float]:
     """The gradients with respect to the targets and to the speed."""
-    out, by_speed = gradient.copy(), 0.0
-    for row in range(len(out) - 1, -1, -1):
-        by_speed += out[row] * (targets[row] - yesterday(smoothed, back, initial, row))
-        if row >= len(initial) and back[row]:
-            out[row - back[row]] += (1.0 - speed) * out[row]
-        out[row] *= speed
-    return out, by_speed
+    out, by_held = gradient.copy(), 0.0
+    for row in range(len(out) - 1, len(initial) - 1, -1):
+        if back[row]:
+            before = np.uint64(row - back[row])
+            out[before] += (1.0 - speed) * out[row]
+            by_held += out[row] * smoothed[before]
+    return speed * out, _inner(out, targets) - by_held - _inner(initial, out)
 
 
 @kernel
