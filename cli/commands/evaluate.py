@@ -1,0 +1,107 @@
+"""`statarb evaluate`."""
+
+from __future__ import annotations
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from zipline_statarb.cli.printing import (
+    json_option,
+    print_json,
+    print_next,
+    print_note,
+    print_table,
+)
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from zipline_statarb.evaluation.findings import Evaluation
+
+_FIGURES = {"net_sharpe": "net Sharpe", "net_sharpe_se": "± s.e.", "turnover": "turnover"}
+_ARMS = {"gain": "gain", "gain_p": "p", "control_sharpe": "best control", "control_p": "p of it"}
+_CONTROLS = {"arm_gain": "arm's gain", "arm_gain_p": "p"}
+_MANY_ARMS = {
+    "arms": "arms",
+    "pass_alone": "pass alone",
+    "reality_check_p": "White p",
+    "spa_p": "SPA p",
+    "trials": "trials",
+    "step_m_p": "StepM p",
+    "pass_step_m": "pass",
+}
+_FORMATS = {
+    "turnover": ".1%",
+    **dict.fromkeys(("gain", "arm's gain"), "+z.2f"),
+    **dict.fromkeys(("p", "p of it", "White p", "SPA p", "StepM p"), ".3f"),
+}
+
+
+@click.command("evaluate")
+@click.argument("path", metavar="STUDY", type=click.Path(path_type=Path))
+@click.option("--holdout", is_flag=True, help="Open the sealed days. Each opening is recorded.")
+@click.option(
+    "--thorough",
+    is_flag=True,
+    help="Also retrain: every penalty control, another universe and other costs. It takes a few "
+    "times as long as training did, and says how long before it starts.",
+)
+@json_option
+def command(path: Path, holdout: bool, thorough: bool, as_json: bool) -> None:
+    """Say whether a study's result is real, and store the evidence in STUDY/tables."""
+    from zipline_statarb.evaluation.assessment import evaluate
+    from zipline_statarb.evaluation.retraining import NEEDS_THOROUGH, thorough_minutes
+    from zipline_statarb.study.study import Study
+
+    study = Study.open(path)
+    minutes = f"about {thorough_minutes(study)} min"
+    if thorough:
+        click.echo(f"Retraining adds {minutes}. An interrupt loses no finished refit.", err=True)
+    found = evaluate(study, holdout=holdout, thorough=thorough)
+    if as_json:
+        facts = {"headline": asdict(found.headline), "verdict": found.verdict}
+        print_json({**facts, "left_out": found.left_out, "tables": found.tables})
+        return
+    _print_tables(found)
+    click.secho("\nVerdict", bold=True)
+    for sentence in found.verdict:
+        print_note(sentence)
+    click.echo()
+    for reason in dict.fromkeys(found.left_out.values()):
+        names = ", ".join(name for name, why in found.left_out.items() if why == reason)
+        if reason == NEEDS_THOROUGH:
+            print_note(f"--thorough adds, in {minutes}: {names}.")
+        else:
+            print_note(f"Left out: {names}. {reason}")
+    print_note(f"All {len(found.tables)} tables are in {found.folder}.")
+    print_next(f"statarb report {shlex.quote(str(path))}")
+
+
+def _print_tables(found: Evaluation) -> None:
+    headline, tables = found.headline, found.tables
+    judged = [headline.arm, headline.multiplier_arm]
+
+    def show(rows: pd.DataFrame, title: str, labels: list[str], columns: dict[str, str]) -> None:
+        shown = rows[[*labels, *(name for name in columns if name in rows)]]
+        print_table(shown.rename(columns=columns).dropna(axis=1, how="all"), title, _FORMATS)
+
+    # Sign and rank arms would triple the rows, and are in the stored table.
+    arms = tables["arms"]
+    main = arms["arm"][(arms["arm"].str.count("/") < 2) | arms["arm"].isin(judged)]
+    title = "Each arm against its baseline and its best control (one-sided p, uncorrected)"
+    show(arms[arms["arm"].isin(main)], title, ["arm"], _FIGURES | _ARMS)
+    if headline.best_control:
+        controls = tables["controls"][tables["controls"]["arm"] == headline.multiplier_arm]
+        title = f"The baseline, slowed to the turnover of {headline.multiplier_arm}"
+        show(controls, title, ["control", "matched"], _FIGURES | _CONTROLS)
+    if "placebos" in tables:
+        show(tables["placebos"], "Books without a model", ["placebo"], _FIGURES)
+    show(tables["many_arms"], "Allowing for everything that was tried", ["question"], _MANY_ARMS)
+    if "holdout" in tables:
+        sealed = tables["holdout"]
+        rows = sealed[sealed["arm"].isin(main) | sealed["arm"].str.contains("@")]
+        show(rows, "The sealed days alone", ["arm"], _FIGURES | _ARMS)

@@ -1,0 +1,127 @@
+"""Where first-order attributions err: against Shapley values, exact slopes, paths and pairs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from itertools import combinations, product
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.attribution.games import (
+    Worth,
+    interactions,
+    path_attribution,
+    shapley_values,
+)
+from zipline_statarb.evaluation.feature_evidence import correlation
+from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables
+from zipline_statarb.inference import sharpe_ratio
+from zipline_statarb.models.base import Sample
+from zipline_statarb.models.ensemble import Ensemble
+from zipline_statarb.portfolio.costs import BASIS_POINT
+from zipline_statarb.progress import track
+
+_PATH_SEGMENTS = 2
+
+
+def shapley_tables(inquiry: Inquiry) -> Tables:
+    cases = list(product(inquiry.trained_models(), _sampled_refits(inquiry)))
+    measures = [
+        _three_measures(inquiry, *case) for case in track(cases, "Sampling coalitions", len(cases))
+    ]
+    fits = [
+        {
+            "model": table["model"].iloc[0],
+            "refit": table["refit"].iloc[0],
+            "with_shapley": correlation(table["first_order"], table["shapley"]),
+            "with_exact_slope": correlation(table["first_order"], table["exact_slope"]),
+            "wrong_sign": (table["first_order"] * table["exact_slope"] < 0).mean(),
+        }
+        for table in measures
+    ]
+    return {"shapley": pd.concat(measures, ignore_index=True), "shapley_fit": pd.DataFrame(fits)}
+
+
+def path_tables(inquiry: Inquiry) -> Tables:
+    """The focus's whole gain out of sample, as every year's multipliers move from 1 together."""
+    study, legs = inquiry.study, inquiry.study.legs(inquiry.focus)
+    names = study.data.panel.names
+
+    def worth(shares: Floats) -> float:
+        moved = [
+            replace(leg, multipliers=1 + shares * (np.asarray(leg.multipliers) - 1)) for leg in legs
+        ]
+        return sharpe_ratio(study.returns_of(study.weights_of(moved))["net"], inquiry.year)
+
+    (gains,) = (
+        path_attribution(worth, len(names), _PATH_SEGMENTS)
+        for _ in track([None], "Following the path to the multipliers", 1)
+    )
+    means = study.multipliers(inquiry.focus).mean().to_numpy()
+    table = {"arm": str(inquiry.focus), "feature": names, "mean_multiplier": means, "gain": gains}
+    return {"path": pd.DataFrame(table)}
+
+
+def interaction_tables(inquiry: Inquiry) -> Tables:
+    model, names, refits = inquiry.focus.model, inquiry.study.data.panel.names, []
+    if len(names) < 2:
+        raise Inapplicable("The study has one feature.")
+    sampled = _sampled_refits(inquiry)
+    for refit in track(sampled, "Halving features in pairs", len(sampled)):
+        refits.append(interactions(_worth(*_validation(inquiry, model, refit)), len(names)))
+    mean = np.mean(refits, axis=0)
+    rows = [
+        (model, names[i], names[j], mean[i, i], mean[j, j], mean[i, j])
+        for i, j in combinations(range(len(names)), 2)
+    ]
+    columns = ["model", "feature", "other_feature", "alone", "other_alone", "interaction"]
+    table = pd.DataFrame(rows, columns=columns)
+    strongest_first = table.sort_values("interaction", key=abs, ascending=False, kind="stable")
+    return {"interactions": strongest_first.reset_index(drop=True)}
+
+
+def _sampled_refits(inquiry: Inquiry) -> list[int]:
+    """The middle refit of each of `effort.refits` equal parts of the study."""
+    count, parts = len(inquiry.study.refit_dates), inquiry.effort.refits
+    return sorted({int((part + 0.5) * count / parts) for part in range(parts)})
+
+
+def _validation(inquiry: Inquiry, model: str, refit: int) -> tuple[Ensemble, Sample]:
+    """At the flat cost that attributions use, whatever the model was trained on."""
+    refits = inquiry.study.refits
+    ensemble = refits.ensemble(model, refit)
+    sample = refits.sample(refit, "validation").at_speed(ensemble.speed)
+    rates = np.full_like(sample.objective.cost_rates, _cost(inquiry))
+    return ensemble, Sample(sample.features, replace(sample.objective, cost_rates=rates))
+
+
+def _cost(inquiry: Inquiry) -> float:
+    return inquiry.study.settings.cost_bps * BASIS_POINT
+
+
+def _worth(ensemble: Ensemble, sample: Sample) -> Worth:
+    def net_sharpe(multipliers: Floats) -> float:
+        scores = ensemble.score(sample.features * multipliers.astype(np.float32))
+        return sample.objective(scores).sharpe
+
+    return net_sharpe
+
+
+def _three_measures(inquiry: Inquiry, model: str, refit: int) -> pd.DataFrame:
+    study, names = inquiry.study, inquiry.study.data.panel.names
+    ensemble, sample = _validation(inquiry, model, refit)
+    gradient = sample.objective(ensemble.score(sample.features)).sharpe_gradient()
+    first_order = study.refits.attribution(model, refit, "validation").metrics(_cost(inquiry))
+    coalitions = inquiry.effort.coalitions
+    return pd.DataFrame(
+        {
+            "model": model,
+            "refit": study.refit_dates[refit],
+            "feature": names,
+            "first_order": first_order["net_sharpe"][:-1],
+            "shapley": shapley_values(_worth(ensemble, sample), len(names), coalitions),
+            "exact_slope": gradient @ ensemble.multiplier_slopes(sample.features),
+        }
+    )

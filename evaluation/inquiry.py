@@ -1,0 +1,156 @@
+"""One study under evaluation: what every question about it needs, and what they have found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.inference import sharpe_differences
+from zipline_statarb.models.threshold import THRESHOLD_RULE
+from zipline_statarb.parallel import thread_map
+from zipline_statarb.portfolio.book import Book
+from zipline_statarb.portfolio.settings import BookRules
+from zipline_statarb.progress import track
+from zipline_statarb.study.arms import Arm
+from zipline_statarb.study.study import Study
+from zipline_statarb.study.summary import performance
+
+if TYPE_CHECKING:
+    from zipline_statarb.bundles import Bundle
+
+Tables = dict[str, pd.DataFrame]
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+LEVEL = 0.05
+_NO_MODEL = "The study has only the threshold rule, which has no features to weigh."
+
+
+class Inapplicable(Exception):
+    """A question that cannot be asked of this study. The message says why."""
+
+
+@dataclass(frozen=True)
+class Effort:
+    """The sizes of the samples that an evaluation draws."""
+
+    draws: int = 4999
+    coalitions: int = 512
+    # Shapley values, exact slopes and interactions use this many refits, evenly spaced.
+    refits: int = 3
+    shuffles: int = 19
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """Net returns that were looked at. Those of multipliers come with their baseline's."""
+
+    net: pd.Series
+    baseline: pd.Series | None = None
+
+
+def each(
+    function: Callable[[Item], Result], items: Collection[Item], description: str
+) -> list[Result]:
+    """Work on all cores, with progress."""
+    return list(track(thread_map(function, items), description, len(items)))
+
+
+def has_multipliers(arm: Arm) -> bool:
+    return arm.rule is not None and arm.control is None
+
+
+class Inquiry:
+    def __init__(self, study: Study, effort: Effort, thorough: bool = False) -> None:
+        self.study, self.effort, self.thorough = study, effort, thorough
+        self.year = study.data.periods_per_year
+        self.models = [name for name in study.settings.models if name != THRESHOLD_RULE]
+        self.left_out: dict[str, str] = {}
+        # The controls and variants that could be adopted, which count as tried.
+        self.tried: dict[str, Trial] = {}
+        self.scores = cache(self._baseline_scores)
+
+    @cached_property
+    def focus(self) -> Arm:
+        """The multipliers that the verdict judges. No result has a say in choosing them."""
+        if not self.models:
+            raise Inapplicable(_NO_MODEL)
+        headline, settings = self.study.arm(), self.study.settings
+        if headline.rule:
+            return replace(headline, control=None)
+        model = headline.model if headline.model in self.models else self.models[0]
+        own = [arm for arm in settings.arms if arm.model == model and arm.rule]
+        usual = Arm(model, "stabilised")
+        return usual if usual in own or not own else own[0]
+
+    @cached_property
+    def arms(self) -> list[Arm]:
+        """The study's arms, the headline first, and the focus if it is not among them."""
+        focus = [self.focus] if self.models else []
+        return list(dict.fromkeys([*self.study.settings.arms, *focus]))
+
+    @property
+    def compared(self) -> list[Arm]:
+        """The arms that are followed through every check: the headline, the focus, its baseline."""
+        focus = [self.focus, Arm(self.focus.model)] if self.models else []
+        return list(dict.fromkeys([self.study.arm(), *focus]))
+
+    def trained_models(self) -> list[str]:
+        if not self.models:
+            raise Inapplicable(_NO_MODEL)
+        return self.models
+
+    @cached_property
+    def bundle(self) -> Bundle:
+        try:
+            return self.study.open_bundle()
+        except StatarbError as error:
+            raise Inapplicable(str(error)) from None
+
+    def net(self, arms: Iterable[Arm | str]) -> pd.DataFrame:
+        return pd.DataFrame({str(arm): self.study.returns(arm)["net"] for arm in arms})
+
+    def figures(self, returns: pd.DataFrame) -> dict[str, float]:
+        return performance(returns, self.year)
+
+    def gains(self, nets: Sequence[pd.Series], benchmarks: Sequence[pd.Series]) -> pd.DataFrame:
+        """Each net Sharpe less its benchmark's, with a one-sided Ledoit-Wolf p-value."""
+        columns = ["gain", "gain_se", "gain_p"]
+        if not nets:
+            return pd.DataFrame(columns=columns, dtype=float)
+        tests = sharpe_differences(
+            np.column_stack(nets),
+            np.column_stack(benchmarks),
+            draws=self.effort.draws,
+            periods_per_year=self.year,
+        )
+        rows = [(test.difference, test.standard_error, test.p_one_sided) for test in tests]
+        return pd.DataFrame(rows, columns=columns)
+
+    def weights(self, scores: Sequence[Floats], rules: Sequence[BookRules]) -> Floats:
+        """The book of each refit's scores under its rules, for scores that are used many times."""
+        memory, weights = None, []
+        for refit, (values, own_rules) in enumerate(zip(scores, rules, strict=True)):
+            book = Book(values, self.study.trading_panel(refit).days, own_rules, memory)
+            memory = book.memory
+            weights.append(book.weights)
+        return np.concatenate(weights)
+
+    def trade(self, scores: Sequence[Floats], rules: Sequence[BookRules]) -> pd.DataFrame:
+        return self.study.returns_of(self.weights(scores, rules))
+
+    def _baseline_scores(self, model: str, penalty_bps: float = 0) -> list[Floats]:
+        study = self.study
+
+        def score(refit: int) -> Floats:
+            ensemble = study.refits.ensemble(model, refit, penalty_bps)
+            return ensemble.score(study.trading_panel(refit).features)
+
+        return list(thread_map(score, range(len(study.refit_dates))))

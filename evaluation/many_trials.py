@@ -1,0 +1,155 @@
+"""Does any arm survive a correction for everything that was tried?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.inquiry import LEVEL, Inquiry, Tables, has_multipliers
+from zipline_statarb.inference import (
+    backtest_overfitting,
+    reality_check,
+    sharpe_ratios,
+    skill_test,
+    step_m,
+    superior_predictive_ability,
+)
+from zipline_statarb.study.trials import read_trials, trial_name
+
+EARNS, BEATS_BASELINE, BEATS_CONTROL = "earns", "beats its baseline", "beats its best control"
+_ARCH_DRAWS = 999
+
+
+@dataclass(frozen=True, eq=False)
+class Family:
+    """Trials that were all asked one question. Only `arms` may claim to pass.
+
+    `variants` enter the bootstrap beside them, so that near copies cost little. `elsewhere` is
+    the number of other studies' trials, each of which counts in full. Without `benchmarks`, a
+    column for each arm and variant, the question is whether a Sharpe is above zero.
+    """
+
+    arms: pd.DataFrame
+    variants: pd.DataFrame
+    elsewhere: int = 0
+    benchmarks: pd.DataFrame | None = None
+
+    @property
+    def trials(self) -> int:
+        return len(self.arms.columns) + len(self.variants.columns) + self.elsewhere
+
+    def p_values(self, draws: int) -> pd.DataFrame:
+        """By arm: `p` alone, and `p_adjusted` by Romano and Wolf's StepM."""
+        returns = self.arms.join(self.variants)
+        benchmarks = None if self.benchmarks is None else self.benchmarks[returns.columns]
+        test = step_m(returns, benchmarks, extra_trials=self.elsewhere, draws=draws)
+        table = pd.DataFrame({"p": test.p_alone, "p_adjusted": test.p_adjusted}, returns.columns)
+        return table.loc[self.arms.columns]
+
+
+def correction_tables(inquiry: Inquiry, best_control: Mapping[str, str]) -> Tables:
+    """`p_values` is by arm, and is joined to the arms' other figures."""
+    elsewhere = other_trials(inquiry)
+    families = _families(inquiry, best_control, elsewhere)
+    draws = inquiry.effort.draws
+    p_values = {question: family.p_values(draws) for question, family in families.items()}
+    rows = [_many_arms(name, families[name], found, draws) for name, found in p_values.items()]
+    columns = {"net_sharpe_p": p_values[EARNS]["p"]}
+    prefixes = {EARNS: "net_sharpe", BEATS_BASELINE: "gain", BEATS_CONTROL: "control"}
+    columns |= {f"{prefixes[name]}_p_adjusted": p["p_adjusted"] for name, p in p_values.items()}
+    trials = _trials(inquiry, families[EARNS], elsewhere)
+    return {
+        "p_values": pd.DataFrame(columns),
+        "many_arms": pd.DataFrame(rows),
+        "trials": trials,
+        "deflated_sharpe": _deflated(inquiry, families[EARNS].arms, trials),
+        **_overfitting(inquiry, families[EARNS].arms),
+    }
+
+
+def other_trials(inquiry: Inquiry) -> pd.DataFrame:
+    """The ledger's rows, less this study's own arms."""
+    study = inquiry.study
+    ledger = read_trials(study.bundle_name, through=study.decision_dates[-1])
+    # Opening the hold-out carries the same strategy on, with its first day written out.
+    carried_on = study.settings.changed(start=study.returns().index[0].date())
+    own = ledger["trial"].isin([trial_name(study.settings), trial_name(carried_on)])
+    return ledger[~(own & ledger["arm"].isin([str(arm) for arm in inquiry.arms]))]
+
+
+def _families(
+    inquiry: Inquiry, best_control: Mapping[str, str], elsewhere: pd.DataFrame
+) -> dict[str, Family]:
+    arms = inquiry.net(inquiry.arms)
+    tried = {name: trial for name, trial in inquiry.tried.items() if name not in arms}
+    variants = pd.DataFrame({name: trial.net for name, trial in tried.items()}, arms.index)
+    families = {EARNS: Family(arms, variants, len(elsewhere))}
+    multiplied = {str(arm): arms[arm.model] for arm in inquiry.arms if has_multipliers(arm)}
+    others = sum("/" in arm for arm in elsewhere["arm"])
+    if multiplied:
+        varied = {name: t.baseline for name, t in tried.items() if t.baseline is not None}
+        baselines = pd.DataFrame(multiplied | varied)
+        families[BEATS_BASELINE] = Family(
+            arms[list(multiplied)], variants[list(varied)], others, baselines
+        )
+    if best_control:
+        controls = {arm: inquiry.tried[control].net for arm, control in best_control.items()}
+        families[BEATS_CONTROL] = Family(
+            arms[list(controls)], variants[[]], others, pd.DataFrame(controls)
+        )
+    return families
+
+
+def _many_arms(
+    question: str, family: Family, p_values: pd.DataFrame, draws: int
+) -> dict[str, object]:
+    arms, draws = family.arms, min(draws, _ARCH_DRAWS)
+    benchmarks = None if family.benchmarks is None else family.benchmarks[arms.columns]
+    return {
+        "question": question,
+        "arms": len(arms.columns),
+        "reality_check_p": reality_check(arms, benchmarks, draws=draws),
+        "spa_p": superior_predictive_ability(arms, benchmarks, draws=draws),
+        "pass_alone": int((p_values["p"] <= LEVEL).sum()),
+        "trials": family.trials,
+        "step_m_p": p_values["p_adjusted"].min(),
+        "pass_step_m": int((p_values["p_adjusted"] <= LEVEL).sum()),
+        "strongest": p_values.sort_values(["p_adjusted", "p"], kind="stable").index[0],
+    }
+
+
+def _trials(inquiry: Inquiry, family: Family, elsewhere: pd.DataFrame) -> pd.DataFrame:
+    returns = family.arms.join(family.variants)
+    own = pd.DataFrame(
+        {
+            "source": np.where(returns.columns.isin(family.arms), "arm", "variant"),
+            "trial": trial_name(inquiry.study.settings),
+            "arm": returns.columns,
+            "net_sharpe": sharpe_ratios(returns, inquiry.year),
+        }
+    )
+    others = elsewhere.assign(source="ledger")[own.columns].sort_values(["trial", "arm"])
+    return pd.concat([own, others], ignore_index=True) if len(others) else own
+
+
+def _deflated(inquiry: Inquiry, arms: pd.DataFrame, trials: pd.DataFrame) -> pd.DataFrame:
+    """Of the headline and of the best arm. The arms are the first rows of `trials`."""
+    sharpes, rows = trials["net_sharpe"], []
+    for column in dict.fromkeys([0, int(sharpes.iloc[: len(arms.columns)].argmax())]):
+        others = sharpes.drop(column).to_numpy()
+        found = skill_test(arms.iloc[:, column], others, draws=1, periods_per_year=inquiry.year)
+        rows.append({"arm": arms.columns[column], "trials": found.trials, **vars(found.deflated)})
+    return pd.DataFrame(rows).rename(columns={"sharpe": "net_sharpe"})
+
+
+def _overfitting(inquiry: Inquiry, arms: pd.DataFrame) -> Tables:
+    try:
+        found = backtest_overfitting(arms, periods_per_year=inquiry.year)
+    except StatarbError:
+        inquiry.left_out["overfitting"] = "It needs two arms to choose between, and 32 days."
+        return {}
+    return {"overfitting": pd.DataFrame([{"arms": len(arms.columns), **vars(found)}])}

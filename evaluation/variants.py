@@ -1,0 +1,162 @@
+"""The same trained models under other settings: how much of a result is a choice?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, get_args
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.attribution.multipliers import MultiplierSettings
+from zipline_statarb.evaluation.arm_figures import gains_over_baselines
+from zipline_statarb.evaluation.feature_evidence import persistence
+from zipline_statarb.evaluation.inquiry import (
+    Inapplicable,
+    Inquiry,
+    Tables,
+    Trial,
+    each,
+    has_multipliers,
+)
+from zipline_statarb.portfolio.costs import BASIS_POINT
+from zipline_statarb.portfolio.settings import Execution
+from zipline_statarb.study.arms import Arm
+from zipline_statarb.study.experiment import Experiment
+
+_ETAS = (0.1, 0.25, 0.5, 1.0)
+_BOUNDS = ((0.0, 3.0), (0.0, 1.5), (0.5, 2.0), (0.0, 10.0))
+_COSTS_BPS = (0.0, 2.0, 5.0, 10.0, 20.0)
+# The share of the stocks on each side of a top-K book, and of a quantile book.
+_TOP_SHARE, _QUANTILE = 0.1, 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    """Some arms under changed settings. A `choice` could be adopted, and so counts as tried."""
+
+    labels: Mapping[str, Any]
+    experiment: Experiment
+    arms: Sequence[Arm]
+    baselines: Experiment
+    choice: bool
+
+
+def variant_tables(inquiry: Inquiry) -> Tables:
+    """The paper's variants. A study that already has one is shown without it."""
+    settings = inquiry.study.settings
+    stocks = np.median(np.diff(inquiry.study.traded.offsets))
+    top_k = max(round(_TOP_SHARE * stocks), 1)
+    scaled, split = settings.volatility_scaling, settings.by_regime
+    books: dict[str, dict[str, Any]] = {
+        "unscaled" if scaled else "volatility-scaled": {"volatility_scaling": not scaled},
+        f"top {top_k}": {"top_k": top_k, "quantile": None},
+        f"quantile {_QUANTILE}": {"quantile": _QUANTILE, "top_k": None},
+    }
+    plain = [arm for arm in inquiry.arms if arm.transform == "magnitude" and not arm.control]
+    cases = [_case(inquiry, {"variant": name}, plain, **books[name]) for name in books]
+    if multiplied := list(filter(has_multipliers, plain)):
+        name = "one regime" if split else "by regime"
+        cases.append(_case(inquiry, {"variant": name}, multiplied, by_regime=not split))
+    if "linear" in inquiry.models:
+        linear = [Arm("linear", rule) for rule in (None, "own", "stabilised")]
+        cases.append(Case({"variant": "linear"}, inquiry.study, linear, inquiry.study, True))
+    return {"variants": _measure(inquiry, cases, "Trading the variants")}
+
+
+def sensitivity_tables(inquiry: Inquiry) -> Tables:
+    study, settings, cases = inquiry.study, inquiry.study.settings, []
+
+    def add(setting: str, value: str, arms: Sequence[Arm], **changes: Any) -> None:
+        cases.append(_case(inquiry, {"setting": setting, "value": value}, arms, **changes))
+
+    prices = study.data.prices
+    same_fills = np.array_equal(prices.open_fill, prices.close_fill, equal_nan=True)
+    for execution in get_args(Execution):
+        if execution == "next_open" and (same_fills or np.isnan(prices.open_fill).all()):
+            inquiry.left_out["fills at the next open"] = "The bundle has no opening prices."
+        else:
+            add("execution", execution, inquiry.compared, execution=execution)
+    if inquiry.models:
+        for eta in sorted({*_ETAS, settings.eta}):
+            add("eta", f"{eta:g}", [inquiry.focus], eta=eta)
+        for low, high in sorted({*_BOUNDS, (settings.min_multiplier, settings.max_multiplier)}):
+            bounds = {"min_multiplier": low, "max_multiplier": high}
+            add("bounds", f"{low:g} to {high:g}", [inquiry.focus], **bounds)
+    return {"sensitivity": _measure(inquiry, cases, "Varying the timing and the multipliers")}
+
+
+def cost_grid_tables(inquiry: Inquiry) -> Tables:
+    rule, costs = inquiry.focus.rule, sorted({*_COSTS_BPS, inquiry.study.settings.cost_bps})
+    arms = [a for a in inquiry.arms if has_multipliers(a) and a.rule == rule]
+    arms = [arm for arm in arms if arm.transform == inquiry.focus.transform]
+    cases = [_case(inquiry, {"assumed_bps": c}, arms, attribution_cost_bps=c) for c in costs]
+    each(lambda case: _count(inquiry, case), cases, "Varying the cost that attributions assume")
+    books = [(arm.model, np.nan, inquiry.study.returns(arm.model)) for arm in arms] + [
+        (str(arm), case.labels["assumed_bps"], case.experiment.returns(arm))
+        for arm in arms
+        for case in cases
+    ]
+    rows = []
+    for name, assumed, returns in books:
+        for paid in costs:
+            net = returns["gross"] - paid * BASIS_POINT * returns["turnover"]
+            labels = {"arm": name, "assumed_bps": assumed, "paid_bps": paid}
+            rows.append(labels | inquiry.figures(returns.assign(net=net)))
+    columns = [*labels, "net_sharpe", "net_sharpe_se", "turnover"]
+    return {"cost_grid": pd.DataFrame(rows)[columns]}
+
+
+def seed_tables(inquiry: Inquiry) -> Tables:
+    models = inquiry.trained_models()
+    if inquiry.study.settings.seeds == 1:
+        raise Inapplicable("The study has one seed: train with seeds=3 or more to see the spread.")
+    arms = [
+        arm
+        for arm in inquiry.arms
+        if arm.model in models and (arm.transform == "magnitude" or arm in inquiry.compared)
+    ]
+    cases = [
+        Case({"seed": seed}, alone, arms, alone, True)
+        for seed, alone in inquiry.study.each_seed().items()
+    ]
+
+    def persistence_of(case: Case) -> pd.DataFrame:
+        return persistence(case.experiment, [inquiry.focus.model]).assign(**case.labels)
+
+    lasting = pd.concat(each(persistence_of, cases, "Attributing each seed"), ignore_index=True)
+    return {"seeds": _measure(inquiry, cases, "Trading each seed"), "seed_persistence": lasting}
+
+
+def _case(inquiry: Inquiry, labels: Mapping[str, Any], arms: Sequence[Arm], **changes: Any) -> Case:
+    study = inquiry.study
+    if study.settings.changed(**changes) == study.settings:
+        return Case(labels, study, arms, study, False)
+    varied = study.varied(**changes)
+    same_baselines = set(changes) <= set(MultiplierSettings.model_fields)
+    # When orders fill is a fact about the trader, not something to choose by its result.
+    choice = "execution" not in changes
+    return Case(labels, varied, arms, study if same_baselines else varied, choice)
+
+
+def _count(inquiry: Inquiry, case: Case) -> None:
+    label = " ".join(f"{name} {value}" for name, value in case.labels.items())
+    for arm in case.arms:
+        net = case.experiment.returns(arm)["net"]
+        if case.choice and not (case.experiment is inquiry.study and arm in inquiry.arms):
+            baseline = case.baselines.returns(arm.model)["net"] if has_multipliers(arm) else None
+            inquiry.tried[f"{arm}, {label}"] = Trial(net, baseline)
+
+
+def _measure(inquiry: Inquiry, cases: Sequence[Case], description: str) -> pd.DataFrame:
+    def table(case: Case) -> pd.DataFrame:
+        _count(inquiry, case)
+        rows = [
+            {**case.labels, "arm": str(arm), **inquiry.figures(case.experiment.returns(arm))}
+            for arm in case.arms
+        ]
+        gains = gains_over_baselines(inquiry, case.experiment, case.arms, case.baselines)
+        return pd.DataFrame(rows).join(gains, on="arm")
+
+    return pd.concat(each(table, cases, description), ignore_index=True)

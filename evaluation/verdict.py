@@ -1,0 +1,167 @@
+"""The tests, in a few plain sentences. Nothing is claimed that a corrected test does not show."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from zipline_statarb.evaluation.arm_figures import HALVES
+from zipline_statarb.evaluation.findings import Headline
+from zipline_statarb.evaluation.inquiry import LEVEL, Tables
+from zipline_statarb.evaluation.placebos import TOGETHER
+from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS, RETRAINED
+
+# A control that trades this much more than the arm was no fair match for it.
+_MISMATCH = 1.15
+
+
+def verdict(headline: Headline, tables: Tables) -> list[str]:
+    arms = tables["arms"].set_index("arm")
+    return [
+        *_result(headline),
+        skill_sentence(arms["net_sharpe_p"], arms["net_sharpe_p_adjusted"], headline.trials),
+        *_multipliers(headline, arms, tables),
+        *_placebos(headline, tables),
+        *_fragility(headline, tables),
+        *_universe(headline, tables),
+        *_holdout(tables),
+        *([f"What could flatter it: {' '.join(headline.caveats)}"] if headline.caveats else []),
+    ]
+
+
+def skill_sentence(alone: pd.Series, adjusted: pd.Series, trials: int) -> str:
+    """From each arm's p-values against zero, the headline's first."""
+    allowing = f"allowing for {trials} trial{'s' * (trials > 1)}"
+    if adjusted.iloc[0] <= LEVEL:
+        return f"That is more than luck would give ({_p(adjusted.iloc[0])}, {allowing})."
+    headline = (
+        f"Luck could give that ({_p(alone.iloc[0])} alone, {_p(adjusted.iloc[0])} {allowing})"
+    )
+    if alone.iloc[0] >= 0.5:
+        headline = f"That is no sign of skill ({_p(alone.iloc[0])})"
+    if adjusted.min() <= LEVEL:
+        return (
+            f"{headline}, but {adjusted.idxmin()}, which was not the headline, earns more than "
+            f"luck would give ({_p(adjusted.min())})."
+        )
+    return f"{headline}{', and no other arm passes that test' * (len(alone) > 1)}."
+
+
+def _p(value: float) -> str:
+    return "p < 0.001" if value < 0.001 else f"p = {value:.{3 if value < 0.1 else 2}f}"
+
+
+def _result(headline: Headline) -> Iterator[str]:
+    low, high = headline.interval
+    outcome = "lost money" if headline.net_sharpe < 0 else "made money"
+    yield (
+        f"{headline.arm} {outcome if headline.net_sharpe else 'earned nothing'} after costs of "
+        f"{headline.cost_bps:g}bp from {headline.first_date} to {headline.last_date}: a net Sharpe "
+        f"of {headline.net_sharpe:z.2f} (95% interval {low:z.2f} to {high:z.2f}), from "
+        f"{headline.gross_sharpe:z.2f} gross, trading {headline.turnover:.1%} of the book a day."
+    )
+
+
+def _multipliers(headline: Headline, arms: pd.DataFrame, tables: Tables) -> Iterator[str]:
+    if headline.multiplier_arm is None:
+        return
+    name = headline.multiplier_arm
+    arm, baseline = arms.loc[name], arms.loc[name.partition("/")[0]]
+    test = f"{_p(arm['gain_p'])} alone, {_p(arm['gain_p_adjusted'])} corrected"
+    if arm["gain"] <= 0:
+        judgement = "which is no gain"
+    elif arm["gain_p_adjusted"] <= LEVEL:
+        judgement = f"a gain that survives correction ({test})"
+    else:
+        judgement = f"a gain that luck could give ({test})"
+    yield (
+        f"The multipliers of {name} take net Sharpe from {baseline['net_sharpe']:z.2f} to "
+        f"{arm['net_sharpe']:z.2f} and turnover from {baseline['turnover']:.1%} to "
+        f"{arm['turnover']:.1%}, {judgement}."
+    )
+    if headline.best_control is None:
+        yield "They do not lower turnover, so there is nothing for a slower baseline to match."
+    else:
+        yield _against_control(arm, tables["controls"])
+
+
+def _against_control(arm: pd.Series, controls: pd.DataFrame) -> str:
+    control = (
+        f"{arm['best_control']} earns {arm['control_sharpe']:z.2f} at "
+        f"{arm['control_turnover']:.1%} turnover"
+    )
+    if arm["control_sharpe"] >= arm["net_sharpe"]:
+        return f"They do not beat simply trading less: {control}."
+    test = f"{_p(arm['control_p'])} alone, {_p(arm['control_p_adjusted'])} corrected"
+    if arm["control_p_adjusted"] > LEVEL:
+        return f"They are not shown to beat simply trading less: {control} ({test})."
+    if arm["control_turnover"] > _MISMATCH * arm["turnover"]:
+        return f"They beat the best control, but it could not trade as little: {control} ({test})."
+    untried = "" if f"{arm.name}@penalty" in set(controls["control"]) else ", penalty untried"
+    return f"They beat simply trading less: {control} ({test}{untried})."
+
+
+def _placebos(headline: Headline, tables: Tables) -> Iterator[str]:
+    if "placebos" not in tables:
+        return
+    placebos, explained = tables["placebos"], tables["explained"]
+    best = placebos.loc[placebos["net_sharpe"].idxmax()]
+    beaten = "beats" if placebos["headline_gain_p"].max() <= LEVEL else "is not shown to beat"
+    sentence = (
+        f"The best book without a model, the {best['placebo']}, earns {best['net_sharpe']:z.2f} "
+        f"net, which {headline.arm} {beaten} ({_p(placebos['headline_gain_p'].max())})"
+    )
+    together = explained[(explained["arm"] == headline.arm) & (explained["placebo"] == TOGETHER)]
+    for share in together["share_of_mean"].dropna().clip(0, 1):
+        sentence += f"; such books explain {share:.0%} of its gross return"
+    yield f"{sentence}."
+
+
+def _fragility(headline: Headline, tables: Tables) -> Iterator[str]:
+    def sharpes(table: str, by: str) -> pd.Series:
+        rows = tables[table]
+        return rows[rows["arm"] == headline.arm].set_index(by)["net_sharpe"]
+
+    first, second = sharpes("periods", "period")[list(HALVES)]
+    parts = [f"{first:z.2f} in the first half and {second:z.2f} in the second"]
+    if "seeds" in tables and len(seeds := sharpes("seeds", "seed")):
+        parts.append(f"{seeds.min():z.2f} to {seeds.max():z.2f} by seed")
+    fills = sharpes("sensitivity", "value")
+    timings = {"next_open": "the next open", "next_close": "the next close"}
+    later = [f"{fills[name]:z.2f} at {when}" for name, when in timings.items() if name in fills]
+    parts.append(f"{' and '.join(later)} when orders fill there")
+    yield f"Its net Sharpe is {'; '.join(parts)}."
+
+
+def _universe(headline: Headline, tables: Tables) -> Iterator[str]:
+    if "universes" not in tables:
+        return
+    rows = tables["universes"]
+    others = rows[(rows["arm"] == headline.arm) & (rows["models"] != AS_TRAINED)]
+    parts = []
+    for universe, models, sharpe in others[["universe", "models", "net_sharpe"]].to_numpy():
+        stocks = (
+            "the index's members on the day" if universe == MEMBERS else "hindsight's survivors"
+        )
+        how = f"trained on {stocks}"
+        if models != RETRAINED:
+            how = "holding each stock only while it was in the index"
+        parts.append(f"{sharpe:z.2f} {how}")
+    if parts:
+        yield f"It earns {', and '.join(parts)}."
+
+
+def _holdout(tables: Tables) -> Iterator[str]:
+    if "holdout" in tables:
+        sealed = tables["holdout"].iloc[0]
+        error = sealed["net_sharpe_se"]
+        precision = "too few days to judge" if pd.isna(error) else f"standard error {error:.2f}"
+        yield (
+            f"On the {sealed['days']} sealed days from {sealed['first_date']:%Y-%m-%d}, its net "
+            f"Sharpe is {sealed['net_sharpe']:z.2f} ({precision})."
+        )
+    if "openings" in tables:
+        count = len(tables["openings"])
+        times = "once" if count == 1 else f"{count} times"
+        yield f"The hold-out has been opened {times}: it is no test of any choice made since."
