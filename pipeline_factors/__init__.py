@@ -5,6 +5,8 @@ from zipline_statarb.lazy import lazy_exports
 __getattr__ = lazy_exports(
     __name__,
     {
+        "events": "DividendDue EarningsDue",
+        "path": "ResidualPath",
         "feature_set": "FeatureSet register_feature",
         "liquidity": "Amihud DollarVolume",
         "loadings": "MarketLoadings PCALoadings PublishedLoadings",

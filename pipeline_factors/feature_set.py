@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from zipline.pipeline import Factor, Filter
 
 from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.pipeline_factors.events import DividendDue, EarningsDue
 from zipline_statarb.pipeline_factors.liquidity import liquidity_features
 from zipline_statarb.pipeline_factors.loadings import (
     Loadings,
@@ -18,8 +19,8 @@ from zipline_statarb.pipeline_factors.loadings import (
 )
 from zipline_statarb.pipeline_factors.moments import Moments
 from zipline_statarb.pipeline_factors.ou import OU, AR1Forecast
-from zipline_statarb.pipeline_factors.path import OvernightPath, ResidualPath, VolumePath
-from zipline_statarb.pipeline_factors.prices import Known, OvernightReturn, SideTable
+from zipline_statarb.pipeline_factors.path import ResidualPath
+from zipline_statarb.pipeline_factors.prices import Known, SideTable
 from zipline_statarb.pipeline_factors.regime import Regime
 from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
 from zipline_statarb.pipeline_factors.residuals import Residual
@@ -31,6 +32,17 @@ if TYPE_CHECKING:
 
 FEATURE_WINDOW = 30
 CUSTOM_GROUP = "custom"
+_NEED_VOLUME = frozenset(
+    (
+        "dollar_volume",
+        "share_turnover",
+        "amihud",
+        "volume_ratio",
+        "quiet_5",
+        "quiet_21",
+        "earnings_due",
+    )
+)
 
 # Like zipline's own registries, this is filled by an extension module. A study stores only the
 # names, so opening one runs no code.
@@ -101,25 +113,11 @@ class FeatureSet:
     def _liquidity(self) -> dict[str, Factor]:
         caps = self.bundle.market_caps
         market_cap = None if caps is None else Known(SideTable(self.bundle.sessions, caps))
-        features = liquidity_features(market_cap)
-        if self.bundle.has_volume:
-            return features
-        return {name: term for name, term in features.items() if name == "market_cap"}
-
-    @cached_property
-    def _path(self) -> dict[str, Factor]:
-        bundle, neutral = self.bundle, self.settings.dollar_neutral
-        features = ResidualPath(self.residual).fields()
-        if bundle.has_opens:
-            overnight = Residual(self.loadings, self._candidates, neutral, OvernightReturn())
-            features |= OvernightPath(self.residual, overnight).fields()
-        if bundle.has_volume:
-            features |= VolumePath(self.residual).fields()
-        return features
+        return liquidity_features(market_cap)
 
     def groups(self, regimes: RegimeSchedule) -> dict[str, dict[str, Factor]]:
         """The features that the settings choose, by group and name."""
-        residual = self.residual
+        residual, year = self.residual, self.bundle.periods_per_year
         forecast = (
             AR1Forecast(residual) if self.settings.regime == "ar1" else Regime(residual, regimes)
         )
@@ -128,8 +126,14 @@ class FeatureSet:
             "regime": forecast.fields(),
             "residual": {"pre_res": residual, **Moments(residual, FEATURE_WINDOW).fields()},
             "liquidity": self._liquidity,
-            "path": self._path,
+            "path": ResidualPath(residual).fields(),
+            "events": {"earnings_due": EarningsDue(year), "dividend_due": DividendDue(year)},
         }
+        if not self.bundle.has_volume:
+            built_in = {
+                group: {name: term for name, term in terms.items() if name not in _NEED_VOLUME}
+                for group, terms in built_in.items()
+            }
         wanted = set(self.settings.features)
         names = [name for terms in built_in.values() for name in terms]
         for name in sorted(wanted - {"all", *built_in, *names, *_custom_features}):

@@ -11,7 +11,7 @@ from zipline.pipeline.data import EquityPricing
 
 from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.pipeline_factors.block import BlockFactor
-from zipline_statarb.pipeline_factors.prices import TotalReturn, trailing_sums
+from zipline_statarb.pipeline_factors.prices import TotalReturn, trailing_means, trailing_sums
 
 
 def _log_of_positive(values: Floats) -> Floats:
@@ -54,8 +54,7 @@ class Amihud(BlockFactor):
     def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
         returns, close, volume = inputs
         impact = np.abs(returns) / np.where(volume > 0, close * volume, np.nan)
-        days = trailing_sums(np.isfinite(impact), self.params["window"])
-        return _log_of_positive(trailing_sums(impact, self.params["window"]) / np.maximum(days, 1))
+        return _log_of_positive(trailing_means(impact, self.params["window"]))
 
 
 def liquidity_features(market_cap: Factor | None) -> dict[str, Factor]:

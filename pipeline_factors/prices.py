@@ -41,19 +41,6 @@ class TotalReturn(CustomFactor):
         latest_returns(np.ascontiguousarray(closes), out)
 
 
-class OvernightReturn(CustomFactor):
-    """From the previous close to the open, with dividends. Zero where either is missing."""
-
-    inputs = (EquityPricing.open, EquityPricing.close)
-    window_length = 2
-    window_safe = True
-
-    def compute(
-        self, today: pd.Timestamp, assets: Indices, out: Floats, opens: Floats, closes: Floats
-    ) -> None:
-        out[:] = np.nan_to_num(opens[1] / closes[0] - 1.0)
-
-
 @dataclass(frozen=True, eq=False)
 class SideTable:
     """What was known of each stock at each session's close. `values` is (sessions, sids)."""
@@ -79,7 +66,13 @@ class Known(BlockFactor):
 
 def trailing_sums(values: Floats, window: int) -> Floats:
     """Sums over each run of `window` rows, NaN counting as zero: (days - window + 1, stocks)."""
-    return _trailing_sums(np.nan_to_num(values.astype(np.float64), copy=False), window)
+    return _trailing_sums(np.where(np.isfinite(values), values, 0.0), window)
+
+
+def trailing_means(values: Floats, window: int) -> Floats:
+    """Means over each run of `window` rows, of the values that are not NaN."""
+    days = trailing_sums(np.isfinite(values), window)
+    return trailing_sums(values, window) / np.where(days > 0, days, np.nan)
 
 
 @kernel

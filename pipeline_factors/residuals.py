@@ -35,21 +35,12 @@ def residual_returns(
 
 
 class Residual(BlockFactor):
-    """The day's return projected off the loadings, over the universe, of the day before.
-
-    `returns` may be any other part of a day's return, such as the overnight one.
-    """
+    """The day's return projected off the loadings, over the universe, of the day before."""
 
     params: Any = ("dollar_neutral",)
 
-    def __new__(
-        cls,
-        loadings: Loadings,
-        universe: Filter,
-        dollar_neutral: bool = True,
-        returns: Factor | None = None,
-    ) -> Self:
-        inputs = (TotalReturn() if returns is None else returns, loadings, universe)
+    def __new__(cls, loadings: Loadings, universe: Filter, dollar_neutral: bool = True) -> Self:
+        inputs = (TotalReturn(), loadings, universe)
         return super().__new__(cls, inputs=inputs, dollar_neutral=dollar_neutral)
 
     def lookbacks(self) -> tuple[int, ...]:
