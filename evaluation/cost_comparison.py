@@ -193,6 +193,12 @@ def _traded_again(
             f"The run in {run.path} used its own {' and '.join(own.values())}, which only its "
             "algorithm has: run that again, or compare from the log."
         )
+    trained = run.open_study().settings
+    if trained != type(trained).parse(run.manifest["study_settings"]):
+        raise StatarbError(
+            f"{run.study_path()} has been trained with other settings since the run in "
+            f"{run.path}: run the backtest again."
+        )
     settings = {**run.settings.model_dump(), **changes}
     with tempfile.TemporaryDirectory() as scratch:
         try:

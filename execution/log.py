@@ -5,7 +5,7 @@ from __future__ import annotations
 import shutil
 import tempfile
 from collections.abc import Mapping, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import Any
 
@@ -48,7 +48,8 @@ class _Spool:
     def __del__(self) -> None:
         # Left to itself, an abandoned writer may find its file closed and print a traceback.
         if self._writer is not None:
-            self._writer.close()
+            with suppress(OSError):
+                self._writer.close()
 
     def _flush(self) -> None:
         if not self._parts:

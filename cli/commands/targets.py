@@ -29,7 +29,7 @@ def command(
     **options: str | None,
 ) -> None:
     """Write the next positions and orders as CSV, from the bundle's newest bar."""
-    from zipline_statarb.evaluation.targets import targets
+    from zipline_statarb.evaluation.next_orders import targets
     from zipline_statarb.storage import csv_text, write_csv
 
     for name in ("positions", "exclude"):

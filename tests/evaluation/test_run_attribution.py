@@ -13,6 +13,7 @@ from zipline_statarb.bundles import simulate_market, total_returns
 from zipline_statarb.cli.main import main
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.evaluation.bridge import attribute_run
+from zipline_statarb.evaluation.cost_comparison import compare_costs
 from zipline_statarb.evaluation.order_attribution import DRIFT, explain_order
 from zipline_statarb.evaluation.run import GROSS_LINES, Run
 from zipline_statarb.workflows import backtest
@@ -122,6 +123,8 @@ def test_a_run_finds_a_study_that_moved_with_it_and_notices_another(tmp_path):
     result = attribute_run(Run.open(moved / "run"))
     assert result.by_feature is None
     assert "no longer gives the weights" in result.notes[0]
+    with pytest.raises(StatarbError, match="trained with other settings"):
+        compare_costs(Run.open(moved / "run"), rerun=True)
 
 
 def test_the_command(run):

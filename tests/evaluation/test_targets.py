@@ -11,7 +11,7 @@ from studies import quick_settings, small_market, small_study
 from zipline_statarb.bundles import Bars, open_bundle, write_bundle
 from zipline_statarb.cli.main import main
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.evaluation.targets import targets
+from zipline_statarb.evaluation.next_orders import targets
 from zipline_statarb.study import Study, train
 from zipline_statarb.workflows import backtest
 
