@@ -97,18 +97,22 @@ class Assembly:
         close = history["close"]
         lost = np.abs((close / TICK).round() * TICK / close - 1) > 2e-4
         room = np.floor(np.log10(MAX_PRICE / 2 / close.max()))
-        power = min(
-            np.ceil(np.log10(10 / close.min())) if lost.any() and not as_traded else 0, room
-        )
+        wanted = np.ceil(np.log10(10 / close.min()))
+        power = min(wanted if lost.any() and not as_traded else 0, room)
+        # One absurd price must not cost all the others their precision.
+        power = max(power, min(wanted, 0))
         if power:
             history.scale(10**power)
             history.values["volume"] = history["volume"] / 10**power
             self._findings.add(Kind.RESCALED, history.symbol, None, f"multiplied by {10**power:g}")
+        too_high = history["close"] > MAX_PRICE
+        self._findings.add_days(Kind.TOO_HIGH, history.symbol, history.days[too_high])
+        history.keep(~too_high)
         values = history.values
         rounded = np.abs((values["close"] / TICK).round() * TICK / values["close"] - 1) > 1e-3
         self._findings.add_days(Kind.ROUNDED, history.symbol, history.days[rounded])
         for field in PRICE_FIELDS:
-            values[field] = np.maximum(values[field], TICK)
+            values[field] = values[field].clip(TICK, MAX_PRICE)
         values["high"] = np.maximum(values["high"], np.fmax(values["open"], values["close"]))
         values["low"] = np.minimum(values["low"], np.fmin(values["open"], values["close"]))
 
@@ -123,7 +127,9 @@ class Assembly:
             return
         change = history.delisting[1]
         for field in PRICE_FIELDS if "open" in history.columns else ["close"]:
-            self._arrays[field][stock, end + 1] = max(history["close"][-1] * (1 + change), TICK)
+            self._arrays[field][stock, end + 1] = np.clip(
+                history["close"][-1] * (1 + change), TICK, MAX_PRICE
+            )
         self._spans[stock] = start, end + 1
         self._delisted.add(stock)
         self._findings.add(

@@ -120,6 +120,12 @@ def to_history(stock: StockRows, sources: Sequence[str]) -> History:
         values.setdefault(column, np.full(len(days), np.nan))
     values["split"] = np.nan_to_num(values["split"], nan=1.0)
     values["dividend"] = np.fmax(values["dividend"], 0)
+    for column, nothing in (("split", 1), ("dividend", 0)):
+        if (values[column] != nothing).sum() > max(5, len(days) / 3):
+            raise StatarbError(
+                f"{sources[int(stock.sources[0])]}: {stock.key} has a {column} on most days. "
+                f"List each one on its ex-date alone, or leave them out with --column {column}=."
+            )
     if "delisting_return" in values:
         row = np.flatnonzero(~np.isnan(values["delisting_return"]))[-1]
         history.delisting = days[row], float(values.pop("delisting_return")[row])
@@ -169,7 +175,7 @@ def _returns_to_prices(history: History, source: str) -> None:
         # After a long gap a return covers one day of it, and the closes cover it all.
         if "close" in values:
             returns[1:][np.diff(history.days).astype(int) > 30] = np.nan
-        if np.nanmedian(np.abs(returns)) > 0.2 and len(returns) > 20:
+        if (np.abs(returns) > 0.2).mean() > 0.5 and len(returns) > 20:
             raise StatarbError(f"{source}: returns must be fractions, 0.01 for 1%. Divide by 100.")
         # CRSP's newer files give a delisting return as a last return with no price.
         unpriced = np.isnan(values.get("close", returns)[-2:]).tolist()

@@ -19,9 +19,9 @@ class Kind(Enum):
     FALSE_DISTRIBUTION = ("false distribution", "corrected")
     DIVIDEND_UNITS = ("dividends in other shares", "rescaled")
     BAD_TICK = ("bad tick", "made a gap")
-    BAD_OPEN = ("bad open", "removed: nothing fills there")
     SUSPECT_JUMP = ("suspect jump", "kept")
     REUSED_TICKER = ("reused ticker", "made two assets")
+    BAD_OPEN = ("bad open", "removed: nothing fills there")
     ADJUSTMENT_SEAM = ("adjustment seam", "ignored")
     FILLER = ("filler row", "made a gap")
     STALE = ("stale price", "kept")
@@ -35,6 +35,7 @@ class Kind(Enum):
     OUTSIDE_CALENDAR = ("row outside the calendar", "dropped")
     UNDATED = ("row with no date or symbol", "dropped")
     RESCALED = ("price level beyond zipline", "rescaled: returns are the same")
+    TOO_HIGH = ("price too high for zipline", "made a gap")
     ROUNDED = ("price finer than 0.001", "rounded")
     VOLUME_CAPPED = ("volume beyond zipline", "capped")
 

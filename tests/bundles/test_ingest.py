@@ -60,6 +60,7 @@ BAD_INPUT = [
     ("kept bad.csv", "date,close\n2021-01-04,0\n2021-01-05,null\n", "no usable prices"),
     ("kept bad.csv", "date,close\n2021-01-04,5\n2021-01-04,6\n", "2021-01-04 with different"),
     ("kept bad.csv", "date,close\n2021-02-30,5\n", "'2021-02-30' in column date is not a date"),
+    ("kept bad.csv", quiet_stock(30).assign(dividend=0.4).to_csv(), "a dividend on most days"),
     ("kept bad.csv", GOOD[:-20], "stops in the middle of a row"),
     ("kept bad.csv", _month_ends(), "monthly or weekly"),
     ("kept bad.csv", "<html><body>Too many requests</body></html>", "no close column"),

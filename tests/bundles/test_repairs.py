@@ -156,6 +156,12 @@ def test_a_level_that_zipline_cannot_hold_keeps_its_returns(level):
     assert "price level beyond zipline" in found
 
 
+def test_one_absurd_price_does_not_rescale_the_rest():
+    bars, _, found = outcome(moved(1e9, 0))
+    np.testing.assert_array_equal(bars.close[:, 0], quiet_stock()["close"][1:])
+    assert "price too high for zipline" in found
+
+
 def test_one_longer_file_does_not_delist_the_others():
     stocks = {f"S{seed}": quiet_stock(40 + (seed == 0), seed) for seed in range(12)}
     prices, findings = read(stocks)
