@@ -10,6 +10,7 @@ __getattr__ = lazy_exports(
         "cost_comparison": "CostComparison compare_costs",
         "findings": "Evaluation Headline",
         "inquiry": "Effort",
+        "next_orders": "Targets targets",
         "order_attribution": "OrderExplanation explain_order",
         "retraining": "thorough_minutes",
         "run": "Run RunSummary",
