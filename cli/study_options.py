@@ -22,6 +22,7 @@ _OPTIONS = (
     ),
     click.option("--start", metavar="DATE", help="The first traded day."),
     click.option("--end", metavar="DATE", help="The last traded day."),
+    click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster."),
 )
 _COLUMNS = {
     "arm": "arm",

@@ -115,8 +115,7 @@ class FeatureSet:
         market_cap = None if caps is None else Known(SideTable(self.bundle.sessions, caps))
         return liquidity_features(market_cap)
 
-    def groups(self, regimes: RegimeSchedule) -> dict[str, dict[str, Factor]]:
-        """The features that the settings choose, by group and name."""
+    def _built_in(self, regimes: RegimeSchedule) -> dict[str, dict[str, Factor]]:
         residual, year = self.residual, self.bundle.periods_per_year
         forecast = (
             AR1Forecast(residual) if self.settings.regime == "ar1" else Regime(residual, regimes)
@@ -129,15 +128,28 @@ class FeatureSet:
             "path": ResidualPath(residual).fields(),
             "events": {"earnings_due": EarningsDue(year), "dividend_due": DividendDue(year)},
         }
-        if not self.bundle.has_volume:
-            built_in = {
-                group: {name: term for name, term in terms.items() if name not in _NEED_VOLUME}
-                for group, terms in built_in.items()
-            }
-        wanted = set(self.settings.features)
-        names = [name for terms in built_in.values() for name in terms]
-        for name in sorted(wanted - {"all", *built_in, *names, *_custom_features}):
-            raise unknown("feature", name, ["all", *built_in, *names, *_custom_features])
+        missing = frozenset() if self.bundle.has_volume else _NEED_VOLUME
+        return {
+            group: {name: term for name, term in terms.items() if name not in missing}
+            for group, terms in built_in.items()
+        }
+
+    def known_names(self) -> list[str]:
+        """Every group and feature that this bundle can give."""
+        built_in = self._built_in(RegimeSchedule())
+        return [
+            *built_in,
+            *(name for terms in built_in.values() for name in terms),
+            *_custom_features,
+        ]
+
+    def groups(self, regimes: RegimeSchedule) -> dict[str, dict[str, Factor]]:
+        """The features that the settings choose, by group and name."""
+        built_in, wanted = self._built_in(regimes), set(self.settings.features)
+        known = ["all", *self.known_names()]
+        for name in sorted(wanted - set(known)):
+            error = unknown("feature", name, known)
+            raise StatarbError(f"{error} A feature of your own needs its module loaded with -e.")
         groups = {
             group: {name: term for name, term in terms.items() if wanted & {"all", group, name}}
             for group, terms in built_in.items()

@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from zipline.pipeline import Factor, Filter
+from zipline.pipeline.data import EquityPricing
 
 from zipline_statarb.arrays import Flags, Floats, Indices
 from zipline_statarb.parallel import for_each_day
@@ -40,14 +41,16 @@ class Residual(BlockFactor):
     params: Any = ("dollar_neutral",)
 
     def __new__(cls, loadings: Loadings, universe: Filter, dollar_neutral: bool = True) -> Self:
-        inputs = (TotalReturn(), loadings, universe)
+        inputs = (TotalReturn(), EquityPricing.close, loadings, universe)
         return super().__new__(cls, inputs=inputs, dollar_neutral=dollar_neutral)
 
     def lookbacks(self) -> tuple[int, ...]:
-        return (0, 1, 1)
+        return (0, 0, 1, 1)
 
     def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
-        returns, loadings, members = inputs
+        returns, close, loadings, members = inputs
+        # A member with no bar is in the pipeline only if it trades again, which nobody knows yet.
+        members = members[:-1] & np.isfinite(close)
         residuals = np.empty_like(returns)
 
         def fill(day: int) -> None:

@@ -14,7 +14,9 @@ Result = TypeVar("Result")
 _WORKER_NAME = "statarb-worker"
 
 
-def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
+def thread_map(
+    function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> Iterator[Result]:
     """Yield `function(item)` in order. A call from inside a worker runs in that worker.
 
     BLAS is held to one thread, which avoids oversubscription and makes results independent of
@@ -24,7 +26,7 @@ def thread_map(function: Callable[[Item], Result], items: Iterable[Item]) -> Ite
         yield from map(function, items)
         return
     with threadpool_limits(1):
-        pool = ThreadPoolExecutor(cpu_count(), _WORKER_NAME)
+        pool = ThreadPoolExecutor(threads or cpu_count(), _WORKER_NAME)
         try:
             yield from pool.map(function, items)
         finally:

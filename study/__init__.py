@@ -9,6 +9,7 @@ __getattr__ = lazy_exports(
         "experiment": "Experiment",
         "settings": "PRESETS StudySettings load_settings",
         "study": "Study",
+        "sweeps": "sweep",
         "training": "train",
         "trials": "read_trials",
     },

@@ -47,11 +47,14 @@ class Arm:
             )
         return arm
 
+    @property
+    def models(self) -> tuple[str, ...]:
+        """The models that this arm needs trained."""
+        crossed = self.rule is not None and self.rule.endswith("cross")
+        return tuple(dict.fromkeys((self.model, *CROSS_MODELS))) if crossed else (self.model,)
+
     def possible_with(self, models: Collection[str]) -> bool:
-        if self.rule is None:
-            return True
-        crossed = not self.rule.endswith("cross") or set(CROSS_MODELS) <= set(models)
-        return self.model != THRESHOLD_RULE and crossed
+        return set(self.models) <= set(models) and not (self.rule and self.model == THRESHOLD_RULE)
 
     def __str__(self) -> str:
         parts = (self.model, self.rule, self.transform != "magnitude" and self.transform)

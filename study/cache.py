@@ -23,6 +23,8 @@ from zipline_statarb.bundles.store import zipline_root
 from zipline_statarb.storage import PARTIAL_SUFFIX
 
 LARGEST_BYTES = 20 * 2**30
+_BOOK_FILES = ("book", "cross_sections", "kernels", "objective", "profit")
+FIT_CODE = ("models/*.py", *(f"portfolio/{name}.py" for name in _BOOK_FILES))
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "xgboost", "hmmlearn", "zipline-reloaded")
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -57,8 +58,10 @@ class Dataset:
         save_folder(folder / "prices", vars(self.prices) | rates, facts)
 
     @classmethod
-    def load(cls, folder: Path) -> Dataset:
+    def load(cls, folder: Path, hedge: Collection[str]) -> Dataset:
         arrays, facts = load_folder(folder / "prices")
         rates = arrays.pop("cost_rates", None)
         facts["symbols"] = tuple(facts["symbols"])
-        return cls(Panel.load(folder / "panel"), Prices(**arrays), cost_rates=rates, **facts)
+        return cls(
+            Panel.load(folder / "panel").hedging(hedge), Prices(**arrays), cost_rates=rates, **facts
+        )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -58,6 +58,12 @@ class Panel:
     groups: dict[str, str]  # each feature's group, in column order
     factors: tuple[str, ...]
     dollar_neutral: bool
+    hedged: tuple[int, ...] = ()  # the features that count as factors in the book
+
+    def hedging(self, names: Collection[str]) -> Panel:
+        """This panel, with the book kept neutral to those of its features and groups named."""
+        members = enumerate(self.groups.items())
+        return replace(self, hedged=tuple(i for i, pair in members if set(pair) & set(names)))
 
     @property
     def names(self) -> list[str]:
@@ -72,9 +78,11 @@ class Panel:
 
     @cached_property
     def days(self) -> CrossSections:
-        volatility = self.signal("volatility")
+        exposures = self.loadings
+        if self.hedged:
+            exposures = np.hstack([exposures, self.features[:, self.hedged]])
         return CrossSections.build(
-            self.offsets, self.stocks, self.loadings, self.dollar_neutral, volatility
+            self.offsets, self.stocks, exposures, self.dollar_neutral, self.signal("volatility")
         )
 
     @cached_property

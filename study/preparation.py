@@ -9,10 +9,11 @@ import pandas as pd
 
 from zipline_statarb.arrays import Floats
 from zipline_statarb.bundles import Bars, Bundle
-from zipline_statarb.errors import StatarbError
+from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.models.walk_forward import LEAST_WINDOW_DAYS, days_before_trading
 from zipline_statarb.pipeline_factors.eigenportfolios import STOCKS_FOR_EACH_COMPONENT
 from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
+from zipline_statarb.pipeline_factors.universe import complete_symbols
 from zipline_statarb.portfolio.costs import linear_cost_rates
 from zipline_statarb.portfolio.prices import Prices, fill_delay
 from zipline_statarb.study.dataset import Dataset
@@ -34,6 +35,13 @@ def last_session(bundle: Bundle, settings: StudySettings) -> pd.Timestamp:
     return seen[-1]
 
 
+def universe_list(bundle: Bundle, settings: StudySettings) -> list[str] | None:
+    """The stocks of a "complete" universe, judged on the days that may be seen."""
+    if settings.universe != "complete":
+        return None
+    return list(complete_symbols(bundle, last_session(bundle, settings)))
+
+
 def prepare(
     bundle: Bundle, settings: StudySettings, listed: Sequence[str] | None
 ) -> tuple[Dataset, RegimeSchedule]:
@@ -44,10 +52,14 @@ def prepare(
         )
     end = bundle.sessions.get_loc(last_session(bundle, settings)) + 1
     runs = FeatureRuns(bundle, settings, listed)
+    known = runs.terms.known_names()
+    for name in sorted(set(settings.hedge) - set(known)):
+        raise unknown("feature to hedge", name, known)
     history = days_before_trading(settings, bundle.periods_per_year)
     if end < runs.first_day + history + LEAST_WINDOW_DAYS:
         raise _too_little_history(bundle, end, runs.first_day, history)
     panel, regimes = runs.history(end)
+    panel = panel.hedging(settings.hedge)
     panel = panel[
         max(_first_full_day(bundle, panel, settings), runs.days_without_regimes(regimes)) :
     ]
@@ -74,7 +86,7 @@ def _first_full_day(bundle: Bundle, panel: Panel, settings: StudySettings) -> in
     """The first day with enough stocks to leave a residual after the factors."""
     pca = settings.factors == ("pca",)
     needed = STOCKS_FOR_EACH_COMPONENT if pca else len(panel.factors) + panel.dollar_neutral + 1
-    counts = np.diff(panel.offsets)
+    needed, counts = needed + len(panel.hedged), np.diff(panel.offsets)
     first = int(np.argmax(counts >= needed))
     if np.median(counts[first:]) < needed:
         raise StatarbError(

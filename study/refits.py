@@ -13,7 +13,7 @@ from typing import Literal, TypeVar
 import numpy as np
 
 from zipline_statarb.attribution.sharpe import Attribution, attribute
-from zipline_statarb.models.base import Sample, load_arrays, save_arrays
+from zipline_statarb.models.base import Model, Sample, load_arrays, save_arrays
 from zipline_statarb.models.ensemble import Ensemble, Member
 from zipline_statarb.models.registry import BUILT_IN, model_class
 from zipline_statarb.models.settings import ModelSettings
@@ -22,27 +22,32 @@ from zipline_statarb.models.walk_forward import Window, purged, walk_forward
 from zipline_statarb.parallel import thread_map
 from zipline_statarb.progress import track
 from zipline_statarb.study import cache
+from zipline_statarb.study.cluster import Cluster
 from zipline_statarb.study.dataset import Dataset
 from zipline_statarb.study.settings import StudySettings
 
 Span = Literal["training", "validation", "trading"]
 Stored = TypeVar("Stored")
 
-_BOOK_CODE = tuple(f"portfolio/{name}.py" for name in ("book", "kernels", "profit", "objective"))
-_CODE = ("models/*.py", "portfolio/cross_sections.py", *_BOOK_CODE)
-
 
 def fit_member(
-    name: str, training: Sample, validation: Sample, settings: ModelSettings, seed: int
+    model: type[Model], training: Sample, validation: Sample, settings: ModelSettings, seed: int
 ) -> Member:
-    return Member.sized(model_class(name).fit(training, validation, settings, seed), training)
+    return Member.sized(model.fit(training, validation, settings, seed), training)
 
 
 class Refits:
     """Refits are numbered from 0. With a `folder`, whatever is asked for is also kept there."""
 
-    def __init__(self, data: Dataset, settings: StudySettings, folder: Path | None = None) -> None:
+    def __init__(
+        self,
+        data: Dataset,
+        settings: StudySettings,
+        folder: Path | None = None,
+        cluster: Cluster | None = None,
+    ) -> None:
         self.data, self.settings, self._folder = data, settings, folder
+        self._cluster = cluster
         self.periods = walk_forward(
             data.first_decision,
             len(data.panel),
@@ -77,11 +82,12 @@ class Refits:
         return Ensemble.of([self.member(name, refit, seed, penalty_bps) for seed in self._seeds])
 
     def train(self, names: Iterable[str]) -> None:
-        """Fit every refit and seed of these models, on all cores."""
+        """Fit every refit and seed of these models, on all cores or on the cluster."""
+        threads = self._cluster.slots if self._cluster else None
         for name in names:
             if name != THRESHOLD_RULE:
                 jobs = list(product([name], range(len(self.periods)), self._seeds, [0]))
-                _run_all(lambda job: self.member(*job), jobs, f"Training {name}")
+                _run_all(lambda job: self.member(*job), jobs, f"Training {name}", threads)
 
     def attribute(self, names: Iterable[str]) -> None:
         """Attribute every refit of these models, on all cores."""
@@ -91,10 +97,10 @@ class Refits:
 
     def _member(self, name: str, refit: int, seed: int, penalty_bps: float) -> Member:
         def train(folder: Path) -> None:
-            samples = [self.sample(refit, span, penalty_bps) for span in ("training", "validation")]
-            member = fit_member(
-                name, samples[0], samples[1], self.settings.only(ModelSettings), seed
-            )
+            training = self.sample(refit, "training", penalty_bps)
+            validation = self.sample(refit, "validation", penalty_bps)
+            job = (model_class(name), training, validation, self.settings.only(ModelSettings), seed)
+            member = self._cluster.run(fit_member, *job) if self._cluster else fit_member(*job)
             member.model.save(folder / "model")
             (folder / "size.json").write_text(json.dumps(member.size))
 
@@ -127,7 +133,7 @@ class Refits:
             # Stored models may come from older code, so the key holds what they really score.
             model = self.ensemble(name, refit)
             scores = model.score(self.sample(refit, span).features)
-            code = cache.code_digest("attribution/sharpe.py", *_CODE)
+            code = cache.code_digest("attribution/sharpe.py", *cache.FIT_CODE)
             return cache.digest(name, scores, model.speed, self._sample_key(refit, span), code)
 
         return self._kept(name, f"attributions/{name}/refit-{refit}-{span}", key, compute, load)
@@ -159,7 +165,7 @@ class Refits:
 
     def _member_key(self, name: str, refit: int, seed: int, penalty_bps: float) -> str:
         samples = [self._sample_key(refit, span) for span in ("training", "validation")]
-        settings, code = self.settings.only(ModelSettings), cache.code_digest(*_CODE)
+        settings, code = self.settings.only(ModelSettings), cache.code_digest(*cache.FIT_CODE)
         return cache.digest(name, samples, settings, seed, float(penalty_bps), code)
 
     def _hash_sample(self, refit: int, span: Span) -> str:
@@ -172,6 +178,11 @@ class Refits:
         return cache.digest(*arrays, days.offsets, days.volatility, *facts)
 
 
-def _run_all(work: Callable[[Stored], object], jobs: list[Stored], description: str) -> None:
-    for _ in track(thread_map(work, jobs), description, len(jobs)):
+def _run_all(
+    work: Callable[[Stored], object],
+    jobs: list[Stored],
+    description: str,
+    threads: int | None = None,
+) -> None:
+    for _ in track(thread_map(work, jobs, threads), description, len(jobs)):
         pass

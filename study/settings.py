@@ -77,6 +77,8 @@ class StudySettings(
     # The multiplier arms in the summary.
     rules: Names = RULES
     transforms: Names = ("magnitude",)
+    # Features and groups that the book is kept neutral to, as it is to the factors.
+    hedge: Names = ()
     # Train on `cost_bps`, or on each stock's own commission and slippage at this capital.
     train_costs: Literal["flat", "account"] = "flat"
 
@@ -148,13 +150,26 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
         if not equals:
-            raise StatarbError(f"--set {assignment} has no value: write KEY=VALUE.")
+            raise StatarbError(f"{assignment!r} has no value: write KEY=VALUE.")
         try:
             value = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:
             value = text.strip().strip("[]")
         values[_setting_name(key)] = value
     return values
+
+
+def parse_grid(axes: Iterable[str]) -> dict[str, list[Any]]:
+    """Read each KEY=A,B,... or KEY=[A, B, ...]."""
+    grid = {}
+    for key, values in parse_assignments(axes).items():
+        if isinstance(values, str):
+            grid[key] = [parse_assignments([f"{key}={text}"])[key] for text in values.split(",")]
+        else:
+            grid[key] = values if isinstance(values, list) else [values]
+    if "preset" in grid:
+        raise StatarbError("A sweep stays within one preset: choose it with --preset.")
+    return grid
 
 
 def _setting_name(key: str) -> str:

@@ -96,10 +96,8 @@ class Strategy:
             length = max(_STOCK_DAYS_IN_A_CHUNK // len(self.bundle.symbols), _LEAST_CHUNK)
             end = max(min(day + length, self._wanted_end), day + 1)
             self._chunk = None
-            self._chunk, self._chunk_start = (
-                self._runs.run(day, end, self._regimes).worked_out(),
-                day,
-            )
+            panel = self._runs.run(day, end, self._regimes).hedging(self.study.settings.hedge)
+            self._chunk, self._chunk_start = panel.worked_out(), day
         return self._chunk[day - self._chunk_start : day - self._chunk_start + 1]
 
     def _recall(self, day: int) -> int:

@@ -46,7 +46,9 @@ class Study(Experiment):
         self.data_folder = path / manifest["data"]
         self.bundle_name: str = manifest["bundle"]["bundle"]
         settings = StudySettings.parse(manifest["settings"])
-        super().__init__(Refits(Dataset.load(self.data_folder), settings, self.data_folder))
+        super().__init__(
+            Refits(Dataset.load(self.data_folder, settings.hedge), settings, self.data_folder)
+        )
 
     @classmethod
     def open(cls, path: Path | str) -> Study:

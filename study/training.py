@@ -5,6 +5,7 @@ from __future__ import annotations
 import shutil
 import uuid
 from collections.abc import Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from zipline_statarb.bundles import Bundle, open_bundle
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.models.registry import model_class
 from zipline_statarb.models.threshold import THRESHOLD_RULE
-from zipline_statarb.pipeline_factors.universe import complete_symbols, universe_rule
+from zipline_statarb.pipeline_factors.universe import universe_rule
 from zipline_statarb.storage import (
     PARTIAL_SUFFIX,
     read_manifest,
@@ -25,8 +26,9 @@ from zipline_statarb.storage import (
     write_parquet,
 )
 from zipline_statarb.study import cache
+from zipline_statarb.study.cluster import connected
 from zipline_statarb.study.experiment import Experiment
-from zipline_statarb.study.preparation import last_session, prepare
+from zipline_statarb.study.preparation import prepare, universe_list
 from zipline_statarb.study.refits import Refits
 from zipline_statarb.study.settings import StudySettings, load_settings
 from zipline_statarb.study.study import (
@@ -49,13 +51,15 @@ def train(
     settings: StudySettings | None = None,
     *,
     overwrite: bool = False,
+    scheduler: str | None = None,
     listed: Sequence[str] | None = None,
 ) -> Study:
     """Compute features, refit the models, attribute their Sharpe and trade every arm.
 
     Run again after an interrupt, it repeats no finished refit. A study already at `path` is
     brought up to date if it has the same settings, and otherwise replaced only with `overwrite`.
-    `listed` fixes the stocks of a "complete" universe.
+    `scheduler` is the address of a Dask cluster to refit on. `listed` fixes the stocks of a
+    "complete" universe.
     """
     folder, settings = Path(path), settings or load_settings()
     bundle = open_bundle(bundle) if isinstance(bundle, str) else bundle
@@ -64,18 +68,17 @@ def train(
         model_class(name)
     if (folder / MANIFEST).is_file() and not overwrite:
         listed = listed or _require_same_study(folder, bundle, settings)["listed"]
-    last = last_session(bundle, settings)
-    if listed is None and settings.universe == "complete":
-        listed = complete_symbols(bundle, last)
-    listed = None if listed is None else list(listed)
-    data, regimes = prepare(bundle, settings, listed)
-
-    with _only_writer(folder):
+    listed = universe_list(bundle, settings) if listed is None else list(listed)
+    with ExitStack() as stack:
+        cluster = stack.enter_context(connected(scheduler))
+        data, regimes = prepare(bundle, settings, listed)
+        last = data.panel.dates[-1]
+        stack.enter_context(_only_writer(folder))
         name = f"data-{uuid.uuid4().hex[:8]}"
         # The suffix stays until the manifest names the folder, to mark a kill's leavings as ours.
         building = folder / f"{name}{PARTIAL_SUFFIX}"
         try:
-            experiment = Experiment(Refits(data, settings, building))
+            experiment = Experiment(Refits(data, settings, building, cluster))
             summary = _fill(building, experiment)
         except BaseException:
             shutil.rmtree(building, ignore_errors=True)

@@ -24,6 +24,7 @@ def command(
     assignments: tuple[str, ...],
     start: str | None,
     end: str | None,
+    scheduler: str | None,
     overwrite: bool,
     as_json: bool,
 ) -> None:
@@ -38,7 +39,7 @@ def command(
 
     from zipline_statarb.study.training import train
 
-    study = train(bundle, output, settings, overwrite=overwrite)
+    study = train(bundle, output, settings, overwrite=overwrite, scheduler=scheduler)
     if as_json:
         print_json({"study": output, "summary": study.summary, "caveats": study.caveats})
     else:

@@ -250,3 +250,66 @@ def test_unknown_names_are_refused():
         feature_set(features="kapa").features(RegimeSchedule())
     with pytest.raises(StatarbError, match="Unknown factor 'quality'"):
         feature_set(factors="ff3,quality").features(RegimeSchedule())
+
+
+def test_residuals_do_not_know_whether_a_halted_stock_will_return():
+    market, found = small_market(), []
+    sid = int(
+        np.flatnonzero(small_bundle().membership[698] & (market.bars.volume[600:720] > 0).all(0))[0]
+    )
+    nothing = dict.fromkeys(["open", "high", "low", "close"], np.nan) | {
+        "volume": 0,
+        "split": 1,
+        "dividend": 0,
+    }
+    for name, halt in ("returns-later", slice(699, 702)), ("never-returns", slice(699, None)):
+        arrays = {key: getattr(market.bars, key).copy() for key in nothing}
+        for key, empty in nothing.items():
+            arrays[key][halt, sid] = empty
+        write_bundle(name, replace(market, bars=replace(market.bars, **arrays)))
+        bundle = open_bundle(name)
+        found.append(
+            tables({"e": feature_set(bundle).residual}, 695, bundle=bundle)["e"].drop(columns=sid)
+        )
+    pd.testing.assert_frame_equal(*found, atol=1e-15, rtol=0)
+
+
+@pytest.mark.parametrize(
+    ("factors", "name"), [("pca", "pc2"), ("ff3", "smb"), ("market", "market")]
+)
+def test_monthly_loadings_are_the_daily_ones_of_each_months_first_row(factors, name):
+    terms = {
+        refit: getattr(feature_set(factors=factors, loadings_refit=refit).loadings, name)
+        for refit in ("daily", "monthly")
+    }
+    found = tables(terms)
+    month = small_bundle().sessions[401:701].to_period("M")
+    expected = found["daily"].groupby(month).transform(lambda days: days.iloc[0])
+    whole = found["daily"].dropna(axis=1).columns
+    np.testing.assert_allclose(found["monthly"][whole][23:], expected[whole][23:], atol=1e-10)
+    late_start = tables(terms, 693)["monthly"]
+    np.testing.assert_allclose(late_start[whole], found["monthly"][whole][-7:], atol=1e-10)
+
+
+def test_path_and_event_features_equal_their_definitions():
+    terms, bars = feature_set(factors="market", features="path,events"), small_bundle().read_bars()
+    found = tables({**terms.features(RegimeSchedule()), "e": terms.residual})
+    e, traded = found["e"], pd.DataFrame(bars.close * bars.volume)
+    size = (e**2).rolling(63).mean() ** 0.5
+    busy = (traded / traded.rolling(63, min_periods=1).mean()).loc[e.index].clip(1, 8)
+    unusual = np.log(traded) - np.log(traded).rolling(63, min_periods=1).mean()
+    surges = (unusual.sub(unusual.median(axis=1), axis=0) - 0.5).clip(0, 1.5).fillna(0)
+    ahead = [699 - quarter + day for quarter in (63, 126, 189, 252) for day in range(2, 12)]
+    expected = {
+        "path_63": (e[-63:].sum() / 63**0.5) / size.loc[699],
+        "jump_21": (e.where(e.abs() > 2 * size)[-21:].sum() / 21**0.5) / size.loc[699],
+        "quiet_5": ((e / busy**2)[-5:].sum() / 5**0.5) / size.loc[699],
+        "earnings_due": surges.loc[ahead].sum(),
+        "dividend_due": pd.Series((bars.dividend[ahead] > 0).sum(axis=0)),
+    }
+    whole = traded.loc[400:699].dropna(axis=1).columns.intersection(e.dropna(axis=1).columns)
+    for name, values in expected.items():
+        assert values[whole].any(), name
+        np.testing.assert_allclose(
+            found[name].loc[699, whole], values[whole], atol=1e-9, err_msg=name
+        )

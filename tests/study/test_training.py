@@ -205,3 +205,10 @@ def test_each_seed_alone_is_the_study_of_that_seed():
     alone = small_study(seeds=2, models="ffn").each_seed()
     pd.testing.assert_frame_equal(alone[0].weights("ffn/own"), small_study().weights("ffn/own"))
     assert not alone[1].weights("ffn").equals(alone[0].weights("ffn"))
+
+
+def test_a_hedged_feature_has_no_place_in_the_book():
+    study = small_study(hedge="liquidity,res_vol", band=0, models="ffn")
+    features, weights = study.features(standardised=True), study.weights().stack()
+    exposure = features.mul(weights, axis=0).dropna().groupby("date").sum().abs().max()
+    assert exposure[["market_cap", "dollar_volume", "res_vol"]].max() < 1e-5 < exposure["cum_res"]

@@ -1,0 +1,57 @@
+"""Train every combination on a grid of settings, and count each as a trial."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from itertools import product
+from typing import Any
+
+import pandas as pd
+
+from zipline_statarb.bundles import Bundle, open_bundle
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.progress import track
+from zipline_statarb.study.cluster import connected
+from zipline_statarb.study.experiment import Experiment
+from zipline_statarb.study.preparation import prepare, universe_list
+from zipline_statarb.study.refits import Refits
+from zipline_statarb.study.settings import StudySettings, load_settings
+from zipline_statarb.study.summary import summarise
+from zipline_statarb.study.trials import record_trial
+
+MOST_COMBINATIONS = 10_000
+
+
+def sweep(
+    bundle: Bundle | str,
+    grid: Mapping[str, Sequence[Any]],
+    settings: StudySettings | None = None,
+    scheduler: str | None = None,
+) -> pd.DataFrame:
+    """The summary row of each combination's headline arm, in the grid's order.
+
+    No study is stored. Features and refits are cached, so an interrupted sweep resumes, and
+    `train` with one of these combinations does not train again.
+    """
+    base, count = settings or load_settings(), math.prod(map(len, grid.values()))
+    if not grid or not 0 < count <= MOST_COMBINATIONS:
+        raise StatarbError(
+            f"A sweep takes 1 to {MOST_COMBINATIONS:,} combinations: write --grid KEY=A,B."
+        )
+    points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
+    combinations = [base.changed(**point) for point in points]
+    bundle = open_bundle(bundle) if isinstance(bundle, str) else bundle
+    rows = []
+    with connected(scheduler) as cluster:
+        for point, chosen in track(zip(points, combinations, strict=True), "Sweeping", count):
+            data, _ = prepare(bundle, chosen, universe_list(bundle, chosen))
+            experiment = Experiment(Refits(data, chosen, cluster=cluster))
+            arm = experiment.arm()
+            experiment.refits.train(arm.models)
+            if arm.rule:
+                experiment.refits.attribute(arm.models)
+            (row,) = summarise(experiment, [str(arm)])[0].to_dict("records")
+            record_trial(bundle.name, experiment, {str(arm): row["net_sharpe"]})
+            rows.append({**{key: str(value) for key, value in point.items()}, **row})
+    return pd.DataFrame(rows)
