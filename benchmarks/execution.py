@@ -4,19 +4,16 @@ python benchmarks/execution.py [STOCKS] [DAYS]
 python benchmarks/execution.py STUDY [DAYS]     the whole strategy, features and models included
 """
 
-import os
 import sys
 import tempfile
-import time
 import warnings
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 import zipline
+from timing import cpu_seconds, scratch_root
 from zipline import api
 from zipline.finance.commission import PerShare
 from zipline.finance.slippage import FixedBasisPointsSlippage
@@ -37,7 +34,7 @@ COSTS = {"commission": "per-share:0.004,min=1", "slippage": "bps:2", "hold_back_
 
 def measure(stocks: int, days: int = 250) -> dict[str, float]:
     """CPU seconds to trade the same weights and save the results."""
-    with tempfile.TemporaryDirectory() as root, mock.patch.dict(os.environ, ZIPLINE_ROOT=root):
+    with scratch_root() as root:
         market = simulate_market(stocks, years=days / 252 + 1, late_listing_share=0)
         write_bundle("benchmark", market)
         register_bundles()
@@ -47,8 +44,8 @@ def measure(stocks: int, days: int = 250) -> dict[str, float]:
         scores *= np.isfinite(market.bars.close)
         weights = scores.div(scores.abs().sum(axis=1), axis=0).iloc[-days:]
         return {
-            "ours": _seconds(lambda: _desk(bundle, weights, Path(root) / "run")),
-            "order_target_percent": _seconds(lambda: _plain_loop(bundle, weights, Path(root))),
+            "ours": cpu_seconds(lambda: _desk(bundle, weights, Path(root) / "run")),
+            "order_target_percent": cpu_seconds(lambda: _plain_loop(bundle, weights, Path(root))),
         }
 
 
@@ -65,10 +62,10 @@ def measure_strategy(study_path: Path, days: int = 250) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as root:
         out = Path(root) / "run"
         return {
-            "ours": _seconds(
+            "ours": cpu_seconds(
                 lambda: backtest(study_path, out, start=start, end=end, capital=CAPITAL, **COSTS)
             ),
-            "order_target_percent": _seconds(lambda: _plain_loop(bundle, weights, Path(root))),
+            "order_target_percent": cpu_seconds(lambda: _plain_loop(bundle, weights, Path(root))),
         }
 
 
@@ -118,12 +115,6 @@ def _run(bundle: Bundle, sessions: pd.DatetimeIndex, **hooks: Any) -> pd.DataFra
             default_extension=False,
             **hooks,
         )
-
-
-def _seconds(job: Callable[[], Any]) -> float:
-    started = time.process_time()
-    job()
-    return time.process_time() - started
 
 
 if __name__ == "__main__":

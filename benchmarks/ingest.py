@@ -3,16 +3,10 @@
 python benchmarks/ingest.py [STOCKS [YEARS]]
 """
 
-import os
-import sys
-import tempfile
-import time
-import warnings
-from collections.abc import Callable
 from pathlib import Path
-from unittest import mock
 
 import pandas as pd
+from timing import cpu_seconds, print_ratios, scratch_root
 
 from zipline_statarb.bundles import ingest, simulate_market
 
@@ -22,14 +16,14 @@ def measure(stocks: int, years: int = 20) -> dict[str, float]:
     from zipline.data import bundles
     from zipline.data.bundles.csvdir import csvdir_equities
 
-    with tempfile.TemporaryDirectory() as folder, mock.patch.dict(os.environ, ZIPLINE_ROOT=folder):
-        prices = Path(folder) / "prices"
+    with scratch_root() as folder:
+        prices = folder / "prices"
         _write_csvdir(prices / "daily", stocks, years)
         bundles.register("peer", csvdir_equities(["daily"], str(prices)), calendar_name="XNYS")
         try:
             return {
-                "statarb": _seconds(lambda: ingest("ours", prices)),
-                "csvdir": _seconds(lambda: bundles.ingest("peer")),
+                "statarb": cpu_seconds(lambda: ingest("ours", prices)),
+                "csvdir": cpu_seconds(lambda: bundles.ingest("peer")),
             }
         finally:
             bundles.unregister("peer")
@@ -45,15 +39,5 @@ def _write_csvdir(folder: Path, stocks: int, years: int) -> None:
         frame.dropna().to_csv(folder / f"{symbol}.csv", index_label="date")
 
 
-def _seconds(job: Callable[[], object]) -> float:
-    started = time.process_time()
-    with warnings.catch_warnings(action="ignore"):
-        job()
-    return time.process_time() - started
-
-
 if __name__ == "__main__":
-    seconds = measure(*(map(int, sys.argv[1:]) if sys.argv[1:] else [500]))
-    for name, taken in seconds.items():
-        print(f"{name:8} {taken:6.2f} s")
-    print(f"{seconds['csvdir'] / seconds['statarb']:.1f}x")
+    print_ratios(measure)

@@ -13,8 +13,9 @@ class ScheduleSettings(Settings):
     train_years: float = Field(4, gt=0, le=100)
     validation_years: float = Field(1, gt=0, le=20)
     refit_years: float = Field(1, gt=0, le=20)
-    # Train on every earlier day, with `train_years` as the least.
+    # Let the training window grow from `train_years` to `max_train_years` as history allows.
     expanding: bool = False
+    max_train_years: float = Field(8, gt=0, le=100)
 
 
 class ModelSettings(Settings):

@@ -57,13 +57,14 @@ def walk_forward(
 ) -> list[Period]:
     """The refits that cover decision days `first_decision` up to `days`."""
     step = _days(settings.refit_years, periods_per_year)
+    years = max(settings.train_years, settings.max_train_years * settings.expanding)
     periods = []
     for trading in range(first_decision, days, step):
         validation = trading - _days(settings.validation_years, periods_per_year)
-        training = validation - _days(settings.train_years, periods_per_year)
+        training = max(validation - _days(years, periods_per_year), 0)
         periods.append(
             Period(
-                purged(0 if settings.expanding else training, validation, execution),
+                purged(training, validation, execution),
                 purged(validation, trading, execution),
                 range(trading, trading + step),
             )

@@ -2,11 +2,19 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from zipline_statarb.storage import require_own_folder, write_manifest
+
 if TYPE_CHECKING:
+    from zipline_statarb.evaluation.bridge import RunAttribution
+    from zipline_statarb.evaluation.findings import Evaluation
     from zipline_statarb.evaluation.run import Run
+    from zipline_statarb.study.study import Study
+
+DEMO_BUNDLE = "statarb-demo"
 
 
 def backtest(
@@ -28,3 +36,39 @@ def backtest(
 
     launch(Request(Path(study), arm, Path(out), settings), start, end)
     return Run.open(out)
+
+
+@dataclass(frozen=True)
+class Demo:
+    study: Study
+    evaluation: Evaluation
+    run: Run
+    attribution: RunAttribution
+    tear_sheet: Path
+
+
+def demo(out: Path | str = DEMO_BUNDLE) -> Demo:
+    """Take a simulated market with a planted signal through every step.
+
+    Its bundle is stored under ZIPLINE_ROOT as "statarb-demo", and everything else in `out`.
+    """
+    folder = Path(out)
+    require_own_folder(folder, "demo.json", "demo")
+    write_manifest(folder / "demo.json", "demo", 1, {"bundle": DEMO_BUNDLE})
+
+    from zipline_statarb.bundles import ingest, simulate_market, write_vendor_files
+    from zipline_statarb.evaluation import attribute_run, evaluate
+    from zipline_statarb.reports import write_report
+    from zipline_statarb.study import load_settings, train
+
+    market = simulate_market(stocks=80, years=10)
+    files = write_vendor_files(market, folder / "files")
+    ingest(DEMO_BUNDLE, **vars(files), benchmark=market.benchmark, simulated=True)
+    settings = load_settings(seeds=2, rules="stabilised")
+    study = train(DEMO_BUNDLE, folder / "study", settings, overwrite=True)
+    evaluation = evaluate(study)
+    run = backtest(study.path, folder / "run")
+    attribution = attribute_run(run)
+    return Demo(
+        study, evaluation, run, attribution, write_report([study, run], folder / "tear-sheet.html")
+    )

@@ -8,11 +8,12 @@ import pytest
 from studies import quick_settings, rewritten_after, small_bundle, small_market, small_study
 
 from zipline_statarb.bundles import write_bundle
-from zipline_statarb.study import train
+from zipline_statarb.study import PRESETS, train
 from zipline_statarb.study.feature_runs import FeatureRuns
 
 CASES = {
-    "default": ("default", {}),
+    "daily": ("default", {}),
+    "default": ("default", {**PRESETS["default"], "train_years": 1, "pca_factors": 6}),
     "paper": (
         "paper",
         {"universe": "liquid", "universe_size": 30, "regime": "hmm", "by_regime": True},
@@ -37,7 +38,7 @@ def test_weights_up_to_a_date_do_not_change_with_later_data(case, tmp_path, monk
     study = small_study(preset, **changes)
     # The first day of a refit is the hardest case: its models have the least room to spare.
     date = study.refit_dates[1]
-    before = {arm: study.weights(arm) for arm in ARMS}
+    before = {arm: study.weights(arm) for arm in [study.headline, *ARMS]}
     monkeypatch.setenv("STATARB_CACHE", str(tmp_path / "cache"))
     write_bundle("rewritten", rewritten_after(small_market(), date))
     other = train("rewritten", tmp_path / "study", quick_settings(preset, **changes))

@@ -8,7 +8,7 @@ from studies import cut_after, quick_settings, small_bundle, small_market, small
 
 from zipline_statarb.bundles import simulate_market, write_bundle
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.study import Study, cache, read_trials, refits, train
+from zipline_statarb.study import Study, cache, load_settings, read_trials, refits, train
 from zipline_statarb.study.feature_runs import FeatureRuns
 
 
@@ -191,11 +191,9 @@ def test_both_models_learn_a_planted_signal_and_nothing_without_one(preset, tmp_
     sharpes = {}
     for signal in (0.0, 1.5):
         write_bundle("planted", simulate_market(stocks=50, years=14, seed=1, signal=signal))
-        settings = quick_settings(
-            preset, regime="ar1", train_years=3, validation_years=1, refit_years=4, trees=60
-        )
-        study = train("planted", tmp_path / str(signal), settings.changed(rules="own"))
-        sharpes[signal] = study.summary.set_index("arm").loc[["ffn", "xgb"], "net_sharpe"]
+        settings = load_settings(preset, seeds=1, regime="ar1", refit_years=4, rules="own")
+        study = train("planted", tmp_path / str(signal), settings)
+        sharpes[signal] = study.summary.set_index("arm").loc[["ffn", "xgb", "linear"], "net_sharpe"]
     # Eight years give a standard error of 0.35.
     assert sharpes[1.5].min() > 1.2
     assert sharpes[0.0].max() < 0.7

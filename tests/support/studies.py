@@ -10,6 +10,7 @@ import pandas as pd
 from zipline_statarb.bundles import open_bundle, simulate_market, write_bundle
 from zipline_statarb.bundles.store import zipline_root
 from zipline_statarb.study import load_settings, train
+from zipline_statarb.study.cache import digest
 
 QUICK = {
     "train_years": 1.5,
@@ -20,6 +21,13 @@ QUICK = {
     "trees": 15,
     "models": "ffn,xgb,ou",
     "pca_factors": 5,
+    "pca_window": 252,
+    "loadings_window": 60,
+    "loadings_refit": "daily",
+    "hedge": "",
+    "learn_speed": False,
+    "band": 0,
+    "expanding": False,
 }
 
 
@@ -45,8 +53,7 @@ def small_study(preset="default", **changes):
 
 @cache
 def _trained(preset, **changes):
-    name = "-".join([preset, *(f"{key}-{value}" for key, value in changes.items())])
-    folder = Path(zipline_root()) / "studies" / name.replace("/", "-")
+    folder = Path(zipline_root()) / "studies" / f"{preset}-{digest(changes)[:8]}"
     return train(small_bundle(), folder, quick_settings(preset, **changes))
 
 

@@ -1,0 +1,39 @@
+"""`statarb demo`."""
+
+import shlex
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from zipline_statarb.cli.printing import json_option, print_json, print_next, print_note
+from zipline_statarb.cli.study_options import print_summary
+
+
+@click.command("demo")
+@click.option("-o", "--output", type=Path, default="statarb-demo", metavar="DIR", show_default=True)
+@json_option
+def command(output: Path, as_json: bool) -> None:
+    """Take a simulated market through every step, with no download."""
+    from zipline_statarb.workflows import demo
+
+    click.echo("Simulating a market with a planted signal. No price here is real.", err=True)
+    found = demo(output)
+    account = found.run.summary()
+    if as_json:
+        paths = {"study": found.study.path, "run": found.run.path, "tear_sheet": found.tear_sheet}
+        results = {"summary": found.study.summary, "account": asdict(account)}
+        print_json({"simulated": True, **paths, **results, "verdict": found.evaluation.verdict})
+        return
+    print_summary(found.study)
+    click.secho("\nUnder zipline, with commissions, slippage, borrow and financing", bold=True)
+    click.echo(found.run.command)
+    print_note(
+        f"{found.run.arm} sent {account.orders:,} orders, paid {account.commission:,.0f} in "
+        f"commission, and netted a Sharpe of {account.net_sharpe:.2f} ± {account.sharpe_error:.2f}."
+    )
+    click.secho("\nVerdict", bold=True)
+    for sentence in found.evaluation.verdict:
+        print_note(f"- {sentence}")
+    click.echo(f"\nThe tear sheet is {found.tear_sheet}.")
+    print_next(f"statarb attribute {shlex.quote(str(found.run.path))}")
