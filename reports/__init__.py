@@ -1,1 +1,10 @@
-"""Tear sheets."""
+"""Tear sheets, and hand-offs to other libraries' plots."""
+
+from zipline_statarb.lazy import lazy_exports
+
+__getattr__ = lazy_exports(
+    __name__,
+    {
+        "tear_sheet": "TearSheet write_report",
+    },
+)

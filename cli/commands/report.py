@@ -1,0 +1,49 @@
+"""statarb report"""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from zipline_statarb.cli.printing import json_option, print_json, print_next, print_note
+
+
+@click.command()
+@click.argument(
+    "sources", metavar="STUDY_OR_RUN...", nargs=-1, required=True, type=click.Path(path_type=Path)
+)
+@click.option(
+    "-o",
+    "--out",
+    type=click.Path(path_type=Path),
+    metavar="FILE.html",
+    help="Where to write it. Default: report.html in the first folder.",
+)
+@click.option("--arm", metavar="ARM", help="The arm that the page opens on. Default: the headline.")
+@json_option
+def command(sources: tuple[Path, ...], out: Path | None, arm: str | None, as_json: bool) -> None:
+    """Write the tear sheet of a study, a run, or several.
+
+    It is one interactive HTML file that needs no network.
+    """
+    from zipline_statarb.reports.tear_sheet import TearSheet, checked_path
+
+    path = checked_path(out) if out else sources[0] / "report.html"
+    sheet = TearSheet(sources, arm)
+    sheet.write(path)
+    summary = sheet.summary
+    if as_json:
+        figures = sheet.tables["figures"].reset_index(names="name")
+        gap = asdict(summary.gap) if summary.gap else None
+        words = {"subject": summary.subject, "answer": summary.answer, "caveats": summary.caveats}
+        print_json({"report": path, **words, "figures": figures, "missing": gap})
+        return
+    click.echo()
+    print_note(summary.subject)
+    click.secho(summary.answer, bold=True)
+    click.echo(f"\nWrote {path} ({path.stat().st_size / 1e6:.1f} MB).")
+    if summary.gap and summary.gap.command:
+        print_note("It has no verdict until the study is evaluated and it is written again.")
+        print_next(summary.gap.command)
+    else:
+        print_next(f"open {path.resolve().as_uri()} in a browser")

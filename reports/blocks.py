@@ -1,0 +1,115 @@
+"""What a tear sheet is made of. All text in a block is plain, and is escaped where it is shown."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import pandas as pd
+
+# A plotly figure as plain data, which is many times quicker to build than plotly's own objects.
+Spec = dict[str, Any]
+# A table's columns: for each name in its frame, a heading and a format for `cell`.
+Columns = Mapping[str, tuple[str, str]]
+
+P_VALUE = "p"
+_SMALLEST_P = 0.001
+
+
+@dataclass(frozen=True, eq=False)
+class Chart:
+    name: str
+    title: str
+    caption: str
+    spec: Spec
+    wide: bool = False
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The page shows those of `columns` that `frame` has. Its CSV has the whole frame."""
+
+    name: str
+    title: str
+    caption: str
+    frame: pd.DataFrame
+    columns: Columns
+    wide: bool = False
+    # A format for each row, in a table whose rows are different kinds of figure.
+    row_formats: Sequence[str] = ()
+
+    @property
+    def shown(self) -> Columns:
+        return {name: column for name, column in self.columns.items() if name in self.frame}
+
+    def rows(self) -> Iterator[list[str]]:
+        specs = [spec for _, spec in self.shown.values()]
+        for row, values in enumerate(self.frame[list(self.shown)].itertuples(index=False)):
+            own = self.row_formats[row] if self.row_formats else None
+            yield [cell(v, spec and (own or spec)) for v, spec in zip(values, specs, strict=True)]
+
+
+@dataclass(frozen=True)
+class Note:
+    """Why something is missing, and the command that supplies it."""
+
+    text: str
+    command: str = ""
+
+
+@dataclass(frozen=True)
+class Facts:
+    title: str
+    values: Mapping[str, str]
+    wide: bool = False
+    commands: Sequence[str] = field(default_factory=tuple)
+
+
+@dataclass(frozen=True)
+class Tile:
+    label: str
+    value: str
+    detail: str
+
+
+@dataclass(frozen=True, eq=False)
+class Summary:
+    """The first screen."""
+
+    subject: str
+    answer: str
+    # "good", "doubtful" or "bad".
+    tone: str
+    tiles: Sequence[Tile]
+    verdict_title: str
+    verdict: Sequence[str]
+    gap: Note | None
+    rivals: Chart
+    caveats: Sequence[str]
+
+
+Block = Chart | Table | Note | Facts | Summary
+
+
+def cell(value: Any, spec: str = "") -> str:
+    """`value` in a format of Python's, or as a `P_VALUE`. A dash stands for a missing one."""
+    if pd.isna(value):
+        return "–"
+    if not spec or isinstance(value, str):
+        return str(value)
+    if spec == P_VALUE:
+        return f"<{_SMALLEST_P}" if value < _SMALLEST_P else f"{value:.{3 if value < 0.1 else 2}f}"
+    if isinstance(value, pd.Timestamp):
+        return format(value, spec)
+    # A figure that rounds to nothing has no sign.
+    signless = f"+z{spec[1:]}" if spec.startswith("+") else f"z{spec}"
+    return format(float(value), signless).replace("-", "−")
+
+
+def amount(value: float) -> str:
+    """A round sum of money, such as 10M, in whatever currency the bundle has."""
+    for size, letter in (1e9, "B"), (1e6, "M"), (1e3, "K"):
+        if abs(value) >= size:
+            return f"{value / size:.4g}{letter}"
+    return f"{value:.4g}"

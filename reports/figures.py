@@ -1,0 +1,86 @@
+"""Performance figures, from empyrical."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import empyrical
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.portfolio.costs import BASIS_POINT
+
+# Each figure's label and format.
+FIGURES = {
+    "annual_return": ("Yearly return", ".2%"),
+    "annual_volatility": ("Volatility", ".2%"),
+    "sharpe_ratio": ("Sharpe ratio", ".2f"),
+    "sortino_ratio": ("Sortino ratio", ".2f"),
+    "max_drawdown": ("Worst drawdown", ".2%"),
+    "calmar_ratio": ("Calmar ratio", ".2f"),
+    "cum_returns_final": ("Total return", ".1%"),
+    "value_at_risk": ("Daily value at risk, 95%", ".2%"),
+    "conditional_value_at_risk": ("Mean of the worst 5% of days", ".2%"),
+    "tail_ratio": ("Tail ratio", ".2f"),
+}
+_ANNUALISED = {
+    "annual_return",
+    "annual_volatility",
+    "sharpe_ratio",
+    "sortino_ratio",
+    "calmar_ratio",
+}
+
+
+def measure(name: str, returns: pd.Series, periods_per_year: float) -> float:
+    """Empyrical's function of that name, or NaN where it has no finite answer."""
+    options: dict[str, Any] = {"annualization": periods_per_year} if name in _ANNUALISED else {}
+    with np.errstate(all="ignore"):
+        value = float(getattr(empyrical, name)(returns.to_numpy(float), **options))
+    return value if np.isfinite(value) else np.nan
+
+
+def figures(returns: pd.Series, periods_per_year: float) -> pd.Series:
+    return pd.Series({name: measure(name, returns, periods_per_year) for name in FIGURES})
+
+
+def growth(returns: pd.Series) -> pd.Series:
+    return empyrical.cum_returns(returns)
+
+
+def drawdown(returns: pd.Series) -> pd.Series:
+    """The fall from the highest value so far, the starting capital included."""
+    value = 1 + growth(returns)
+    return value / value.cummax().clip(lower=1) - 1
+
+
+def worst_drawdowns(returns: pd.Series, count: int = 5) -> pd.DataFrame:
+    """`depth`, the `first` day under water, the `trough`, the day `recovered`, and `sessions`."""
+    fall = drawdown(returns)
+    spells = fall[fall < 0].groupby((fall >= 0).cumsum())
+    rows = []
+    for spell in spells.min().nsmallest(count).index:
+        days = spells.get_group(spell)
+        later = fall.index[fall.index > days.index[-1]]
+        rows.append((days.min(), days.index[0], days.idxmin(), later.min(), len(days)))
+    return pd.DataFrame(rows, columns=["depth", "first", "trough", "recovered", "sessions"])
+
+
+def rolling_sharpe(returns: pd.Series, window: int, periods_per_year: float) -> pd.Series:
+    with np.errstate(all="ignore"):
+        values = empyrical.roll_sharpe_ratio(returns, window, annualization=periods_per_year)
+    return values.where(np.isfinite(values))
+
+
+def monthly_returns(returns: pd.Series) -> pd.DataFrame:
+    """By year: a column for each month, 1 to 12, and one for the whole `year`."""
+    dates, grown = returns.index, 1 + returns
+    # The same as empyrical's `aggregate_returns`, which takes a Python call for each month.
+    months = grown.groupby([dates.year, dates.month]).prod().unstack().reindex(columns=range(1, 13))
+    return months.assign(year=grown.groupby(dates.year).prod()) - 1
+
+
+def break_even_bps(returns: pd.DataFrame) -> float:
+    """The cost of trading, over the value traded, that would take the whole gross return."""
+    traded = returns["turnover"].sum()
+    return float(returns["gross"].sum() / traded / BASIS_POINT) if traded else np.nan

@@ -1,0 +1,174 @@
+"""The look of every chart, and the few kinds of trace that they are drawn with."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+
+from zipline_statarb.reports.blocks import Spec
+
+INK, MUTED, GRID = "#1b2430", "#5b6673", "#e9ecef"
+BLUE, GREY, RED, AMBER, TEAL = "#1f4e79", "#a3acb7", "#b4452f", "#c98a1b", "#2f8f83"
+SERIES = (BLUE, AMBER, TEAL, RED, "#7a5ea8", "#6fa8d6", "#7b8794", "#8c6d46")
+_FONT = "Inter, system-ui, -apple-system, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
+_RED_TO_BLUE = [[0, "#d9775f"], [0.5, "#ffffff"], [1, "#5b93c7"]]
+_ROW_HEIGHT = 21
+# Beyond this many columns a heat map's cells are too narrow for their figures.
+_MOST_LABELLED = 21
+
+
+def template() -> Spec:
+    axis = {
+        "automargin": True,
+        "gridcolor": GRID,
+        "zerolinecolor": GREY,
+        "zerolinewidth": 1,
+        "ticklabelstandoff": 5,
+        "title": {"font": {"size": 12}, "standoff": 8},
+    }
+    return {
+        "layout": {
+            "font": {"family": _FONT, "size": 12, "color": MUTED},
+            "paper_bgcolor": "#ffffff",
+            "plot_bgcolor": "#ffffff",
+            "colorway": SERIES,
+            "margin": {"l": 8, "r": 14, "t": 8, "b": 8},
+            "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
+            "hoverlabel": {"bgcolor": "#ffffff", "font": {"color": INK}, "namelength": -1},
+            "xaxis": axis,
+            "yaxis": axis,
+        }
+    }
+
+
+def plain(text: Any) -> str:
+    """Plotly reads tags in its labels, so names from the data go through this."""
+    return html.escape(str(text), quote=False)
+
+
+def labels(names: Iterable[Any]) -> list[str]:
+    return [plain(name) for name in names]
+
+
+def figure(traces: Sequence[Spec], x: Spec, y: Spec, height: int = 260, **layout: Any) -> Spec:
+    return {"data": list(traces), "layout": {"xaxis": x, "yaxis": y, "height": height, **layout}}
+
+
+def axis(title: str, digits: str, **more: Any) -> Spec:
+    """`digits` is a d3 format. The ticks leave out the zeros that it would end in."""
+    ticks = f"{digits[:-1]}~{digits[-1]}"
+    return {"title": {"text": title}, "tickformat": ticks, "hoverformat": digits, **more}
+
+
+def rows_axis() -> Spec:
+    """Names down the side, the first on top."""
+    return {"type": "category", "autorange": "reversed", "dtick": 1, "showgrid": False}
+
+
+def rows_height(rows: int) -> int:
+    return 76 + _ROW_HEIGHT * rows
+
+
+def over_time(traces: Sequence[Spec], y: Spec, height: int = 240) -> Spec:
+    x = {"type": "date", "showgrid": False, "hoverformat": "%Y-%m-%d"}
+    return figure(traces, x, y, height, hovermode="x unified", showlegend=len(traces) > 1)
+
+
+def line(values: pd.Series, name: str, colour: str, width: float = 1.5, **more: Any) -> Spec:
+    return {
+        "type": "scatter",
+        "mode": "lines",
+        "x": values.index.to_numpy(),
+        "y": values.to_numpy(float),
+        "name": plain(name),
+        "line": {"color": colour, "width": width},
+        **more,
+    }
+
+
+def lines(table: pd.DataFrame) -> list[Spec]:
+    return [
+        line(values, str(name), SERIES[i % len(SERIES)])
+        for i, (name, values) in enumerate(table.items())
+    ]
+
+
+def bars(values: pd.Series, name: str, colour: str | Sequence[str], **more: Any) -> Spec:
+    """A horizontal bar for each name in the index."""
+    return {
+        "type": "bar",
+        "orientation": "h",
+        "x": values.to_numpy(float),
+        "y": labels(values.index),
+        "name": plain(name),
+        "marker": {"color": colour},
+        **more,
+    }
+
+
+def dots(x: ArrayLike, y: Any, name: str, colour: str | Sequence[str], **more: Any) -> Spec:
+    return {
+        "type": "scatter",
+        "mode": "markers",
+        "x": np.asarray(x, float),
+        "y": y,
+        "name": plain(name),
+        "marker": {"color": colour, "size": 8},
+        **more,
+    }
+
+
+def whiskers(margins: ArrayLike) -> Spec:
+    return {"array": np.asarray(margins, float), "color": GREY, "thickness": 1.3, "width": 0}
+
+
+def by_sign(values: pd.Series) -> list[str]:
+    return [BLUE if value >= 0 else RED for value in values]
+
+
+def upright(x: float, text: str, side: str = "right") -> Spec:
+    """A labelled vertical line, for a layout's `shapes`."""
+    label = {
+        "text": f" {plain(text)} ",
+        "textangle": 0,
+        "textposition": "end",
+        "xanchor": "left" if side == "right" else "right",
+        "yanchor": "top",
+        "font": {"size": 11},
+    }
+    style = {"color": MUTED, "width": 1, "dash": "dot"}
+    place = {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
+    return {"type": "line", **place, "line": style, "label": label}
+
+
+def heat_map(table: pd.DataFrame, digits: str, centre: float = 0.0, least: float = 1e-9) -> Spec:
+    """Red below `centre` and blue above it, on a scale that reaches at least `least` each way."""
+    values = table.to_numpy(float)
+    distances = np.abs(values[np.isfinite(values)] - centre)
+    # A few extreme cells must not wash out the rest.
+    reach = max(float(np.quantile(distances, 0.97)) if distances.size else 0.0, least)
+    labelled = table.shape[1] <= _MOST_LABELLED
+    trace = {
+        "type": "heatmap",
+        "x": labels(table.columns),
+        "y": labels(table.index),
+        "z": values,
+        "zmin": centre - reach,
+        "zmax": centre + reach,
+        "colorscale": _RED_TO_BLUE,
+        "xgap": 1,
+        "ygap": 1,
+        "showscale": not labelled,
+        "colorbar": {"thickness": 8, "outlinewidth": 0, "tickformat": digits},
+        "texttemplate": f"%{{z:{digits}}}" if labelled else "",
+        "textfont": {"size": 11, "color": INK},
+        "hovertemplate": f"%{{y}}, %{{x}}: %{{z:{digits}}}<extra></extra>",
+        "hoverongaps": False,
+    }
+    x = {"type": "category", "side": "top", "showgrid": False}
+    return figure([trace], x, rows_axis(), 40 + _ROW_HEIGHT * len(table))

@@ -1,0 +1,213 @@
+"""The first screen: the answer, the figures behind it, and what could flatter them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.evaluation.inquiry import LEVEL
+from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS
+from zipline_statarb.inference import sharpe_interval, sharpe_standard_error
+from zipline_statarb.reports import plots
+from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Note, Summary, Tile, amount, cell
+from zipline_statarb.reports.figures import break_even_bps, measure
+from zipline_statarb.reports.tracks import Research, Track
+
+ERRORS_IN_95 = NormalDist().inv_cdf(0.975)
+_LATER_FILLS = {"next_open": "Filled at the next open", "next_close": "Filled at the next close"}
+
+
+def summary_blocks(track: Track) -> Iterator[Block]:
+    interval = sharpe_interval(track.returns["net"], periods_per_year=track.periods_per_year)
+    answer, tone = _answer(track, interval[0])
+    caveats = _caveats(track)
+    title, verdict, gap = _verdict(track, interval)
+    tiles = list(_tiles(track, interval))
+    yield Summary(
+        _subject(track), answer, tone, tiles, title, verdict, gap, _rivals(track), caveats
+    )
+
+
+def _subject(track: Track) -> str:
+    first, last = track.returns.index[[0, -1]]
+    if track.run:
+        own, settings = track.run.manifest["own_models"], track.run.settings
+        parts = [
+            f"capital {amount(settings.capital)}",
+            f"commission {own.get('commission', settings.commission)}",
+            f"slippage {own.get('slippage', settings.slippage)}",
+        ]
+    else:
+        assert track.research
+        study = track.research.study
+        role = "the headline arm, fixed in advance"
+        if track.arm != study.headline:
+            role = f"not the headline, which is {study.headline}"
+        parts = [role, f"costs of {study.settings.cost_bps:g}bp"]
+    return " · ".join([track.name, *parts, f"{first:%Y-%m-%d} to {last:%Y-%m-%d}"])
+
+
+def _answer(track: Track, low: float) -> tuple[str, str]:
+    """One sentence that claims no more than the tests show, and its tone."""
+    net, tests = track.returns["net"], track.tests
+    if not track.returns["gross"].any():
+        return "It held nothing.", "bad"
+    if net.mean() <= 0:
+        outcome = "It earned less than cash" if track.financed else "It lost money"
+        return f"{outcome} after costs.", "bad"
+    made = "It beat cash after costs" if track.financed else "It made money after costs"
+    if np.isnan(low):
+        return f"{made}, over too few days to judge.", "doubtful"
+    if low <= 0 or tests.get("net_sharpe_p_adjusted", 0) > LEVEL:
+        return f"{made}, but luck could explain it.", "doubtful"
+    if "net_sharpe_p_adjusted" not in tests:
+        return f"{made}, but is not yet tested for luck.", "doubtful"
+    passed = "It earned more than luck would give"
+    assert track.research
+    placebos = track.research.table("placebos")
+    if len(placebos):
+        own = track.arm == track.research.study.headline
+        if placebos["headline_gain_p"].max() > LEVEL if own else _within_reach(tests, placebos):
+            return f"{passed}, but a book with no model comes close.", "doubtful"
+    if tests.get("control_p_adjusted", 0) > LEVEL:
+        return f"{passed}, but is not shown to beat simply trading less.", "doubtful"
+    if _caveats(track):
+        return f"{passed}, on terms that could flatter it.", "doubtful"
+    return f"{passed}.", "good"
+
+
+def _within_reach(tests: pd.Series, placebos: pd.DataFrame) -> bool:
+    """Only the headline is tested against the placebos, so others go by their own interval."""
+    low = tests["net_sharpe"] - ERRORS_IN_95 * tests["net_sharpe_se"]
+    return bool(placebos["net_sharpe"].max() >= low)
+
+
+def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:
+    returns, tests = track.returns, track.tests
+
+    def shown(name: str, spec: str, kind: str = "net") -> str:
+        return cell(measure(name, returns[kind], track.periods_per_year), spec)
+
+    low, high = (cell(end, ".2f") for end in interval)
+    over = " over cash" if track.financed else ""
+    yield Tile(f"Net Sharpe{over}", shown("sharpe_ratio", ".2f"), f"95% interval {low} to {high}")
+    in_study = ", in the study" if track.run and len(tests) else ""
+    if "best_control" in tests:
+        control = tests["best_control"].rpartition("@")[2]
+        against = f"against {cell(tests['net_sharpe'], '.2f')}" if track.run else control
+        detail = f"{against}; p {_equals(tests['control_p'])}"
+        yield Tile(f"Best control{in_study}", cell(tests["control_sharpe"], ".2f"), detail)
+    else:
+        tested = "net_sharpe_p" in tests
+        yield Tile("Best control", "–", "no turnover to match" if tested else "not evaluated")
+    yield Tile(
+        f"Yearly return{over}",
+        shown("annual_return", ".1%"),
+        f"volatility {shown('annual_volatility', '.1%')}",
+    )
+    yield Tile(
+        "Worst drawdown", shown("max_drawdown", ".1%"), f"Calmar {shown('calmar_ratio', '.2f')}"
+    )
+    yield Tile(
+        "Daily turnover",
+        cell(returns["turnover"].mean(), ".1%"),
+        f"gross Sharpe {shown('sharpe_ratio', '.2f', 'gross')}",
+    )
+    limit = break_even_bps(returns)
+    paid = break_even_bps(returns.assign(gross=returns["gross"] - returns["net"]))
+    value = f"{cell(limit, '.1f')}bp" if limit > 0 else "none"
+    yield Tile("Break-even cost", value, f"it paid {cell(paid, '.1f')}bp in all")
+
+
+def _equals(p_value: float) -> str:
+    text = cell(p_value, P_VALUE)
+    return text.replace("<", "< ") if "<" in text else f"= {text}"
+
+
+def _verdict(track: Track, interval: tuple[float, float]) -> tuple[str, list[str], Note | None]:
+    research = track.research
+    if research and research.evaluation:
+        found = research.evaluation
+        title = "The verdict"
+        if track.run or track.arm != found.headline.arm:
+            title = f"The study's verdict, on {found.headline.arm} at a flat cost"
+        # The caveats have a place of their own.
+        caveats = found.headline.caveats
+        return title, [s for s in found.verdict if not any(c in s for c in caveats)], None
+    low, high = (cell(end, ".2f") for end in interval)
+    sentences = [
+        f"The 95% interval of the net Sharpe, {low} to {high}, makes no allowance for the other "
+        "arms and settings that were tried.",
+        "Nothing here shows that it beats a slower baseline, or a book with no model.",
+    ]
+    if research:
+        missing = "The controls, placebos and corrected p-values are missing."
+        return "No verdict yet", sentences, research.unevaluated(missing)
+    cause = "Its study is missing, or has been trained with other settings since."
+    return "No verdict", sentences, Note(cause if track.arm else "Its weights came from no study.")
+
+
+def _caveats(track: Track) -> list[str]:
+    if track.run is None:
+        assert track.research
+        return track.research.study.caveats
+    run, settings = track.run, track.run.settings
+    found = [*run.caveats, *run.notes]
+    if run.manifest["simulated"] and not run.caveats:
+        found.append("The market is simulated.")
+    free = [line for line in ("commission", "slippage", "borrow") if not run.daily[line].any()]
+    if free and not run.fills.empty and not (free == ["borrow"] and settings.borrow_rate):
+        found.append(f"The run paid no {' or '.join(free)}.")
+    return found
+
+
+def _rivals(track: Track) -> Chart:
+    rows = {"This run" if track.run else "This arm": _sharpe(track)}
+    if track.research:
+        rows |= _alternatives(track, track.research)
+    if track.account and not track.run and track.account.arm == track.arm:
+        rows["Traded under zipline" + _own_days(track.account, track)] = _sharpe(track.account)
+    table = pd.DataFrame(rows, ["sharpe", "error"]).T
+    colours = [plots.BLUE, *[plots.MUTED] * (len(table) - 1)]
+    names = [f"{name}  <b>{cell(value, '.2f')}</b>" for name, value in table["sharpe"].items()]
+    margins = plots.whiskers(table["error"] * ERRORS_IN_95)
+    trace = plots.dots(table["sharpe"], names, "", colours, error_x=margins)
+    x = plots.axis("", ".2f", rangemode="tozero")
+    spec = plots.figure([trace], x, plots.rows_axis(), 44 + 22 * len(table), showlegend=False)
+    return Chart("rivals", "Net Sharpe beside the alternatives", "With 95% intervals.", spec)
+
+
+def _sharpe(track: Track) -> tuple[float, float]:
+    net, year = track.returns["net"], track.periods_per_year
+    return measure("sharpe_ratio", net, year), sharpe_standard_error(net, year)
+
+
+def _own_days(run: Track, arm: Track) -> str:
+    return ", fewer days" if len(run.returns) < 0.98 * len(arm.returns) else ""
+
+
+def _alternatives(track: Track, research: Research) -> dict[str, tuple[float, float]]:
+    arms, rows = research.arms, {}
+    if track.run and track.arm in arms.index:
+        rows["The same arm in the study"] = arms.loc[track.arm]
+    if track.model != track.arm and track.model in arms.index:
+        rows["Its model alone"] = arms.loc[track.model]
+    if "best_control" in track.tests:
+        matches = research.table("controls", control=track.tests["best_control"])
+        rows["Its model, simply trading less"] = matches.iloc[0]
+    if len(placebos := research.table("placebos")):
+        rows["The best book with no model"] = placebos.loc[placebos["net_sharpe"].idxmax()]
+    fills = list(_LATER_FILLS)
+    own = research.study.settings.execution
+    for fill in fills[fills.index(own) + 1 if own in fills else 0 :]:
+        for _, row in research.table("sensitivity", arm=track.arm, value=fill).iterrows():
+            rows[_LATER_FILLS[fill]] = row
+    for _, row in research.table("universes", arm=track.arm, universe=MEMBERS).iterrows():
+        if row["models"] != AS_TRAINED:
+            rows["Only index members on the day"] = row
+    for _, row in research.table("holdout", arm=track.arm).iterrows():
+        rows["On the opened hold-out"] = row
+    return {name: (row["net_sharpe"], row["net_sharpe_se"]) for name, row in rows.items()}

@@ -1,0 +1,129 @@
+"""A tear sheet: its sections, and which of their blocks go with which track record."""
+
+from __future__ import annotations
+
+import html
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import pandas as pd
+
+from zipline_statarb import progress
+from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.reports import plots
+from zipline_statarb.reports.blocks import Block, Chart, Summary, Table
+from zipline_statarb.reports.page import Group, render
+from zipline_statarb.reports.performance import comparison_blocks, performance_blocks
+from zipline_statarb.reports.summary import summary_blocks
+from zipline_statarb.reports.tracks import Source, Track, open_tracks
+from zipline_statarb.storage import atomic_file
+
+if TYPE_CHECKING:
+    import plotly.graph_objects as go
+
+
+@dataclass(frozen=True)
+class _Part:
+    section: str
+    blocks: Callable[[Track], Iterable[Block]]
+    # Tracks with the same subject share the blocks, which are then made and stored once.
+    subject: Callable[[Track], Hashable] = id
+
+
+def _parts(tracks: Sequence[Track]) -> Iterator[_Part]:
+    yield _Part("Verdict", summary_blocks)
+    if len(leading := [track for track in tracks if track.leading]) > 1:
+        yield _Part("Compared", lambda _: comparison_blocks(leading), lambda _: None)
+    yield _Part("Performance", performance_blocks)
+
+
+class TearSheet:
+    """The tear sheet of a study, a run, or a list of them. Each may be given as its folder.
+
+    It opens on the first source: for a study, on `arm` or else the headline. `charts` and `tables`
+    are those that the page opens with.
+    """
+
+    def __init__(self, sources: Source | Sequence[Source], arm: str | None = None) -> None:
+        self.tracks = open_tracks([sources] if isinstance(sources, Source) else list(sources), arm)
+        wanted = []
+        for part in _parts(self.tracks):
+            sharing: dict[Hashable, list[int]] = {}
+            for number, track in enumerate(self.tracks):
+                sharing.setdefault(part.subject(track), []).append(number)
+            wanted += [(part, numbers) for numbers in sharing.values()]
+        self.groups = [
+            Group(part.section, numbers, list(part.blocks(self.tracks[numbers[0]])))
+            for part, numbers in progress.track(wanted, "Drawing the tear sheet", len(wanted))
+        ]
+
+    @property
+    def summary(self) -> Summary:
+        return next(block for block in self._opening() if isinstance(block, Summary))
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        return {block.name: block.frame for block in self._opening() if isinstance(block, Table)}
+
+    @property
+    def charts(self) -> list[str]:
+        """The names that `chart` takes."""
+        return list(self._charts())
+
+    def chart(self, name: str) -> go.Figure:
+        import plotly.graph_objects as go
+
+        charts = self._charts()
+        if name not in charts:
+            raise unknown("chart", name, charts)
+        found = go.Figure(charts[name].spec)
+        title = {"text": plots.plain(charts[name].title), "x": 0, "y": 1, "pad": {"t": 12, "l": 8}}
+        return found.update_layout(
+            template=plots.template(),
+            title=title | {"yanchor": "top"},
+            margin={"t": 68},
+            height=found.layout.height + 60,
+        )
+
+    def html(self) -> str:
+        return render(self.tracks, self.groups)
+
+    def write(self, path: Path | str) -> Path:
+        path = checked_path(path)
+        with atomic_file(path) as scratch:
+            scratch.write_text(self.html(), encoding="utf-8")
+        return path
+
+    def _repr_html_(self) -> str:
+        return (
+            f'<iframe srcdoc="{html.escape(self.html())}" title="Tear sheet" '
+            'sandbox="allow-scripts allow-downloads" style="width:100%;height:860px;border:0">'
+            "</iframe>"
+        )
+
+    def _opening(self) -> Iterator[Block]:
+        return (block for group in self.groups if 0 in group.tracks for block in group.blocks)
+
+    def _charts(self) -> dict[str, Chart]:
+        blocks = [self.summary.rivals, *self._opening()]
+        return {block.name: block for block in blocks if isinstance(block, Chart)}
+
+
+def checked_path(path: Path | str) -> Path:
+    """Refuse any name but a page's, so that a slip cannot replace a study's own files."""
+    path = Path(path)
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise StatarbError(
+            f"A tear sheet is one HTML file, not {path}: give a name like report.html."
+        )
+    return path
+
+
+def write_report(
+    sources: Source | Sequence[Source], path: Path | str, arm: str | None = None
+) -> Path:
+    """Write the tear sheet of one or several studies and runs as one offline HTML file."""
+    path = checked_path(path)
+    return TearSheet(sources, arm).write(path)
