@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -26,20 +27,22 @@ from zipline_statarb.study.study import SUMMARY_FILE, TABLES_FOLDER, Study
 
 Question = Callable[[Inquiry], Tables]
 
+# Each key lists the tables that its question gives.
 _QUESTIONS: Mapping[str, Question] = {
-    "controls": control_tables,
-    "placebos": placebos.placebo_tables,
+    "controls frontier": control_tables,
+    "placebos explained": placebos.placebo_tables,
     "shuffles": placebos.shuffle_tables,
-    "attributions": attribution_tables,
-    "shapley": approximation.shapley_tables,
+    "features attributions group_attributions regime_attributions significance persistence "
+    "cross_model multipliers": attribution_tables,
+    "shapley shapley_fit": approximation.shapley_tables,
     "path": approximation.path_tables,
     "interactions": approximation.interaction_tables,
     "cost_grid": variants.cost_grid_tables,
     "variants": variants.variant_tables,
     "sensitivity": variants.sensitivity_tables,
-    "seeds": variants.seed_tables,
+    "seeds seed_persistence": variants.seed_tables,
     "periods": arm_figures.period_tables,
-    "universes": universe_tables,
+    "universes coverage": universe_tables,
     "training_costs": training_cost_tables,
 }
 
@@ -76,13 +79,14 @@ def evaluate(
 
 
 def _answers(inquiry: Inquiry) -> Tables:
-    arms, tables = arm_figures.arm_table(inquiry), {}
-    questions = {"alphas": partial(arm_figures.alpha_tables, arms=arms), **_QUESTIONS}
-    for name, question in questions.items():
+    arms = arm_figures.arm_table(inquiry)
+    alphas: Question = partial(arm_figures.alpha_tables, arms=arms)
+    tables: Tables = {}
+    for names, question in {"alphas": alphas, **_QUESTIONS}.items():
         try:
             tables |= question(inquiry)
         except Inapplicable as reason:
-            inquiry.left_out[name] = str(reason)
+            inquiry.left_out |= dict.fromkeys(names.split(), str(reason))
     controls: dict[str, str] = {}
     if "controls" in tables:
         best = best_controls(tables["controls"])
@@ -107,7 +111,7 @@ def _plain(table: pd.DataFrame) -> pd.DataFrame:
 def _headline(inquiry: Inquiry, tables: Tables) -> Headline:
     study, arms = inquiry.study, tables["arms"].set_index("arm")
     row, net = arms.loc[study.headline], study.returns()["net"]
-    judged = {}
+    judged: dict[str, Any] = {}
     if inquiry.models:
         focus = arms.loc[str(inquiry.focus)]
         judged = {"multiplier_arm": focus.name, "multiplier_sharpe": float(focus["net_sharpe"])}
@@ -115,6 +119,7 @@ def _headline(inquiry: Inquiry, tables: Tables) -> Headline:
             judged["best_control"] = focus["best_control"]
             judged |= {name: float(focus[name]) for name in ("control_sharpe", "control_p")}
     figures = ("gross_sharpe", "net_sharpe", "net_sharpe_se", "turnover")
+    facts: dict[str, Any] = {name: float(row[name]) for name in figures}
     return Headline(
         arm=study.headline,
         first_date=f"{net.index[0]:%Y-%m-%d}",
@@ -125,7 +130,7 @@ def _headline(inquiry: Inquiry, tables: Tables) -> Headline:
         p_adjusted=float(row["net_sharpe_p_adjusted"]),
         trials=len(tables["trials"]),
         caveats=tuple(study.caveats),
-        **{name: float(row[name]) for name in figures},
+        **facts,
         **judged,
     )
 

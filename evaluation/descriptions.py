@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 DESCRIPTIONS: Mapping[str, str] = {
     "arms": "Each arm's figures, and its tests against zero, its baseline and its best control.",
-    "alphas": "Gross and net annual alphas over the bundle's factors, with Newey-West t statistics.",
+    "alphas": "Gross and net yearly alphas over the factors, with Newey-West t statistics.",
     "controls": "The baseline slowed to each arm's turnover, in advance and after the fact.",
     "frontier": "Net Sharpe against turnover, as each control is turned up on each baseline.",
     "placebos": "Books that need no model, and the headline's gain over each.",
@@ -17,7 +17,7 @@ DESCRIPTIONS: Mapping[str, str] = {
     "features": "Each feature's mean attribution in the trading years, and if costs reverse it.",
     "attributions": "Attributions by refit and feature, with intervals, p-values and q-values.",
     "group_attributions": "Attributions by refit and feature group, with intervals and p-values.",
-    "regime_attributions": "Net-Sharpe attributions on each validation year's calm and turbulent days.",
+    "regime_attributions": "Validation attributions of net Sharpe on calm and turbulent days.",
     "significance": "The share of significant feature-years, beside what chance gives.",
     "persistence": "How validation attributions correlate with the next trading year's.",
     "cross_model": "How two models' attributions correlate in the same year.",

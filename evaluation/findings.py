@@ -9,9 +9,10 @@ from __future__ import annotations
 
 import shutil
 import uuid
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -20,9 +21,6 @@ from zipline_statarb.errors import StatarbError
 from zipline_statarb.evaluation.descriptions import DESCRIPTIONS
 from zipline_statarb.storage import read_manifest, write_csv, write_manifest, write_parquet
 from zipline_statarb.study.study import TABLES_FOLDER, Study
-
-if TYPE_CHECKING:
-    from collections.abc import Iterator
 
 _MANIFEST, _KIND, _FORMAT_VERSION = "evaluation.json", "evaluation", 1
 

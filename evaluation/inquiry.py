@@ -153,4 +153,7 @@ class Inquiry:
             ensemble = study.refits.ensemble(model, refit, penalty_bps)
             return ensemble.score(study.trading_panel(refit).features)
 
-        return list(thread_map(score, range(len(study.refit_dates))))
+        refits = range(len(study.refit_dates))
+        if penalty_bps:
+            return each(score, refits, f"Training {model} with a {penalty_bps:g}bp penalty")
+        return list(thread_map(score, refits))

@@ -85,7 +85,7 @@ def _families(
     inquiry: Inquiry, best_control: Mapping[str, str], elsewhere: pd.DataFrame
 ) -> dict[str, Family]:
     arms = inquiry.net(inquiry.arms)
-    tried = {name: trial for name, trial in inquiry.tried.items() if name not in arms}
+    tried = {name: inquiry.tried[name] for name in sorted(inquiry.tried) if name not in arms}
     variants = pd.DataFrame({name: trial.net for name, trial in tried.items()}, arms.index)
     families = {EARNS: Family(arms, variants, len(elsewhere))}
     multiplied = {str(arm): arms[arm.model] for arm in inquiry.arms if has_multipliers(arm)}

@@ -33,7 +33,7 @@ _CLOSE_ENOUGH = 0.003
 class Dial:
     """A model under one control, turned the same amount in every year: from 0, off, to 1."""
 
-    def __init__(self, inquiry: Inquiry, model: str, control: str, slowest: float) -> None:
+    def __init__(self, inquiry: Inquiry, model: str, control: str, slowest: float = 0) -> None:
         self.inquiry, self.model, self.control = inquiry, model, control
         self.returns = cache(self._returns)
         self._legs = inquiry.study.legs(model)
@@ -102,13 +102,15 @@ def control_tables(inquiry: Inquiry) -> Tables:
         if 0 < turnover[arm] < turnover[Arm(arm.model)]
     ]
     penalised = penalised_models(inquiry, {arm.model for arm in slower})
-    dials = {}
+    dials: dict[tuple[str, str], Dial] = {}
     for model in dict.fromkeys([focus.model, *(arm.model for arm in slower)]):
-        slowest = min((turnover[arm] for arm in slower if arm.model == model), default=0.0)
         inquiry.scores(model)
-        for control in CONTROLS:
-            if control != "penalty" or model in penalised:
-                dials[model, control] = Dial(inquiry, model, control, slowest)
+        dials |= {(model, control): Dial(inquiry, model, control) for control in ("smooth", "band")}
+        if model in penalised:
+            slowest = min((arm for arm in slower if arm.model == model), key=turnover.__getitem__)
+            dials[model, "penalty"] = Dial(inquiry, model, "penalty", turnover[slowest])
+            # This trains nearly all that the other arms need, which would otherwise race to.
+            study.legs(replace(slowest, control="penalty"))
     tables = {"frontier": _frontier(inquiry, list(dials.values()))}
     controls = [
         replace(arm, control=control)

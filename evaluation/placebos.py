@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from zipline_statarb.arrays import Floats
+from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables, each
 from zipline_statarb.inference import factor_alpha
@@ -50,7 +50,7 @@ def shuffle_tables(inquiry: Inquiry) -> Tables:
     if features < 2:
         raise Inapplicable("The study has one feature.")
 
-    def trade(order: Floats) -> dict[str, float]:
+    def trade(order: Indices) -> dict[str, float]:
         shuffled = [replace(leg, multipliers=np.asarray(leg.multipliers)[:, order]) for leg in legs]
         return inquiry.figures(study.returns_of(study.weights_of(shuffled)))
 

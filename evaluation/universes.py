@@ -26,7 +26,7 @@ def universe_tables(inquiry: Inquiry) -> Tables:
     if bundle.membership is None:
         raise Inapplicable("The bundle has no membership file: ingest it with --members.")
     own = study.manifest["universe"]
-    cases = [(own, AS_TRAINED, study)]
+    cases: list[tuple[str, str, Experiment]] = [(own, AS_TRAINED, study)]
     if own != MEMBERS:
         cases.append((MEMBERS, SAME_MODELS, _members_only(inquiry)))
     other = HINDSIGHT if own == MEMBERS else MEMBERS
@@ -81,7 +81,8 @@ def _retrained(inquiry: Inquiry, universe: str) -> Experiment:
     if any(str(arm.rule).endswith("cross") for arm in inquiry.compared):
         models += CROSS_MODELS
     span = {"start": days[0].date(), "end": days[-1].date()}
-    settings = study.settings.changed(universe=universe, models=models, **span)
+    features = study.data.panel.names
+    settings = study.settings.changed(universe=universe, models=models, features=features, **span)
     listed = complete_symbols(inquiry.bundle, days[-1]) if universe == HINDSIGHT else None
     refits = Refits(prepare(inquiry.bundle, settings, listed)[0], settings)
     refits.train(settings.models)

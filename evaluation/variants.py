@@ -72,9 +72,9 @@ def sensitivity_tables(inquiry: Inquiry) -> Tables:
         cases.append(_case(inquiry, {"setting": setting, "value": value}, arms, **changes))
 
     prices = study.data.prices
-    same_fills = np.array_equal(prices.open_fill, prices.close_fill, equal_nan=True)
+    has_opens = 2 * np.isfinite(prices.open_fill).sum() > np.isfinite(prices.close_fill).sum()
     for execution in get_args(Execution):
-        if execution == "next_open" and (same_fills or np.isnan(prices.open_fill).all()):
+        if execution == "next_open" and not has_opens:
             inquiry.left_out["fills at the next open"] = "The bundle has no opening prices."
         else:
             add("execution", execution, inquiry.compared, execution=execution)

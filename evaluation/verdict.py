@@ -21,23 +21,23 @@ def verdict(headline: Headline, tables: Tables) -> list[str]:
     return [
         *_result(headline),
         skill_sentence(arms["net_sharpe_p"], arms["net_sharpe_p_adjusted"], headline.trials),
+        *_second_opinion(arms, tables["deflated_sharpe"]),
         *_multipliers(headline, arms, tables),
         *_placebos(headline, tables),
         *_fragility(headline, tables),
         *_universe(headline, tables),
         *_holdout(tables),
-        *([f"What could flatter it: {' '.join(headline.caveats)}"] if headline.caveats else []),
+        *_caveats(headline),
     ]
 
 
 def skill_sentence(alone: pd.Series, adjusted: pd.Series, trials: int) -> str:
     """From each arm's p-values against zero, the headline's first."""
     allowing = f"allowing for {trials} trial{'s' * (trials > 1)}"
+    corrected = f"{_p(adjusted.iloc[0])} {allowing}"
     if adjusted.iloc[0] <= LEVEL:
-        return f"That is more than luck would give ({_p(adjusted.iloc[0])}, {allowing})."
-    headline = (
-        f"Luck could give that ({_p(alone.iloc[0])} alone, {_p(adjusted.iloc[0])} {allowing})"
-    )
+        return f"On these data, that is more than luck would give ({corrected})."
+    headline = f"Luck could give that ({_p(alone.iloc[0])} alone, {corrected})"
     if alone.iloc[0] >= 0.5:
         headline = f"That is no sign of skill ({_p(alone.iloc[0])})"
     if adjusted.min() <= LEVEL:
@@ -63,6 +63,17 @@ def _result(headline: Headline) -> Iterator[str]:
     )
 
 
+def _second_opinion(arms: pd.DataFrame, deflated: pd.DataFrame) -> Iterator[str]:
+    """Of the headline if it passed, which is the first row, and otherwise of the best arm."""
+    passed = arms["net_sharpe_p_adjusted"] <= LEVEL
+    arm = deflated.iloc[0 if passed.iloc[0] else -1]
+    if passed.any() and arm["probability"] < 1 - LEVEL:
+        yield (
+            f"The deflated Sharpe ratio, which takes every trial as independent, disagrees: luck's "
+            f"best would be {arm['hurdle']:.2f}, against {arm['net_sharpe']:z.2f} for {arm['arm']}."
+        )
+
+
 def _multipliers(headline: Headline, arms: pd.DataFrame, tables: Tables) -> Iterator[str]:
     if headline.multiplier_arm is None:
         return
@@ -80,6 +91,12 @@ def _multipliers(headline: Headline, arms: pd.DataFrame, tables: Tables) -> Iter
         f"{arm['net_sharpe']:z.2f} and turnover from {baseline['turnover']:.1%} to "
         f"{arm['turnover']:.1%}, {judgement}."
     )
+    if "shuffles" in tables and arm["gain"] > 0:
+        shuffled = tables["shuffles"]["net_sharpe"]
+        yield (
+            f"Shuffled among the features they average {shuffled.mean():z.2f}, and "
+            f"{(shuffled >= arm['net_sharpe']).sum()} of {len(shuffled)} shuffles do as well."
+        )
     if headline.best_control is None:
         yield "They do not lower turnover, so there is nothing for a slower baseline to match."
     else:
@@ -129,9 +146,9 @@ def _fragility(headline: Headline, tables: Tables) -> Iterator[str]:
         parts.append(f"{seeds.min():z.2f} to {seeds.max():z.2f} by seed")
     fills = sharpes("sensitivity", "value")
     timings = {"next_open": "the next open", "next_close": "the next close"}
-    later = [f"{fills[name]:z.2f} at {when}" for name, when in timings.items() if name in fills]
-    parts.append(f"{' and '.join(later)} when orders fill there")
-    yield f"Its net Sharpe is {'; '.join(parts)}."
+    later = [f"at {when}, {fills[name]:z.2f}" for name, when in timings.items() if name in fills]
+    parts.append(f"and with fills {', or '.join(later)}")
+    yield f"The net Sharpe of {headline.arm} is {'; '.join(parts)}."
 
 
 def _universe(headline: Headline, tables: Tables) -> Iterator[str]:
@@ -144,23 +161,30 @@ def _universe(headline: Headline, tables: Tables) -> Iterator[str]:
         stocks = (
             "the index's members on the day" if universe == MEMBERS else "hindsight's survivors"
         )
-        how = f"trained on {stocks}"
+        how = f"when trained on {stocks}"
         if models != RETRAINED:
-            how = "holding each stock only while it was in the index"
+            how = "if each stock is held only while it was in the index"
         parts.append(f"{sharpe:z.2f} {how}")
     if parts:
-        yield f"It earns {', and '.join(parts)}."
+        yield f"It is {', and '.join(parts)}."
+
+
+def _caveats(headline: Headline) -> Iterator[str]:
+    if headline.caveats:
+        yield f"No test allows for what could flatter all of this. {' '.join(headline.caveats)}"
 
 
 def _holdout(tables: Tables) -> Iterator[str]:
     if "holdout" in tables:
         sealed = tables["holdout"].iloc[0]
-        error = sealed["net_sharpe_se"]
-        precision = "too few days to judge" if pd.isna(error) else f"standard error {error:.2f}"
-        yield (
-            f"On the {sealed['days']} sealed days from {sealed['first_date']:%Y-%m-%d}, its net "
-            f"Sharpe is {sealed['net_sharpe']:z.2f} ({precision})."
-        )
+        days = f"sealed days, {sealed['first_date']:%Y-%m-%d} to {sealed['last_date']:%Y-%m-%d},"
+        if pd.isna(sealed["net_sharpe_se"]):
+            yield f"The {days} are too few to judge."
+        else:
+            yield (
+                f"On the {days} the net Sharpe of {sealed['arm']} is {sealed['net_sharpe']:z.2f}, "
+                f"with a standard error of {sealed['net_sharpe_se']:.2f}."
+            )
     if "openings" in tables:
         count = len(tables["openings"])
         times = "once" if count == 1 else f"{count} times"

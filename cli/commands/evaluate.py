@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from zipline_statarb.evaluation.findings import Evaluation
 
 _FIGURES = {"net_sharpe": "net Sharpe", "net_sharpe_se": "± s.e.", "turnover": "turnover"}
-_ARMS = {"gain": "gain", "gain_p": "p", "control_sharpe": "best control", "control_p": "p of it"}
+_ARMS = {"gain": "gain", "gain_p": "p", "control_sharpe": "control", "control_p": "p vs control"}
 _CONTROLS = {"arm_gain": "arm's gain", "arm_gain_p": "p"}
 _MANY_ARMS = {
     "arms": "arms",
@@ -37,7 +37,7 @@ _MANY_ARMS = {
 _FORMATS = {
     "turnover": ".1%",
     **dict.fromkeys(("gain", "arm's gain"), "+z.2f"),
-    **dict.fromkeys(("p", "p of it", "White p", "SPA p", "StepM p"), ".3f"),
+    **dict.fromkeys(("p", "p vs control", "White p", "SPA p", "StepM p"), ".3f"),
 }
 
 
@@ -69,7 +69,7 @@ def command(path: Path, holdout: bool, thorough: bool, as_json: bool) -> None:
     _print_tables(found)
     click.secho("\nVerdict", bold=True)
     for sentence in found.verdict:
-        print_note(sentence)
+        print_note(f"- {sentence}")
     click.echo()
     for reason in dict.fromkeys(found.left_out.values()):
         names = ", ".join(name for name, why in found.left_out.items() if why == reason)

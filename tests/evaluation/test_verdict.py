@@ -1,0 +1,105 @@
+"""What the verdict claims, and when."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from return_samples import correlated_arms
+
+from zipline_statarb.evaluation.findings import Headline
+from zipline_statarb.evaluation.many_trials import Family
+from zipline_statarb.evaluation.verdict import skill_sentence, verdict
+
+CLAIM = "more than luck would give"
+NAMES = [f"arm{number}" for number in range(24)]
+
+
+def sentence_for(returns, arms=24, elsewhere=0):
+    table = pd.DataFrame(returns, columns=NAMES)
+    family = Family(table.iloc[:, :arms], table.iloc[:, arms:], elsewhere)
+    found = family.p_values(draws=199)
+    return skill_sentence(found["p"], found["p_adjusted"], family.trials)
+
+
+def test_skill_is_claimed_for_at_most_eight_percent_of_sets_without_any():
+    # An exact 5% test exceeds 8% in one batch of 200 in forty, so this takes two.
+    sentences = [sentence_for(correlated_arms(2520, 24, seed)) for seed in range(400)]
+    assert np.mean([CLAIM in sentence for sentence in sentences]) <= 0.08
+
+
+def test_one_arm_with_a_sharpe_of_one_and_a_half_is_named_in_ninety_percent_of_sets():
+    sets = (correlated_arms(2520, 24, seed, sharpe=1.5 * np.eye(24)[7]) for seed in range(200, 400))
+    named = f"arm7, which was not the headline, earns {CLAIM}"
+    assert np.mean([named in sentence_for(returns) for returns in sets]) >= 0.9
+
+
+def test_a_variant_counts_as_a_trial_but_cannot_claim_skill():
+    sentence = sentence_for(correlated_arms(2520, 24, 0, sharpe=3 * np.eye(24)[23]), arms=3)
+    assert CLAIM not in sentence
+
+
+def test_enough_trials_elsewhere_undo_a_claim():
+    returns = correlated_arms(2520, 24, 0)
+    returns += (1.1 / np.sqrt(252)) * returns.std(axis=0) - returns.mean(axis=0)
+    assert CLAIM in sentence_for(returns)
+    assert CLAIM not in sentence_for(returns, elsewhere=5000)
+
+
+def verdict_for(probability=0.99, **changes):
+    """Of an arm that passes every test, but for `changes`."""
+    arm = {
+        "arm": "ffn/own",
+        "net_sharpe": 1.0,
+        "turnover": 0.1,
+        "gain": 0.5,
+        "best_control": "ffn/own@band",
+        "control_sharpe": 0.6,
+        "control_turnover": 0.1,
+        **dict.fromkeys(["net_sharpe_p", "gain_p", "control_p"], 0.001),
+        **dict.fromkeys(["net_sharpe_p_adjusted", "gain_p_adjusted", "control_p_adjusted"], 0.01),
+        **changes,
+    }
+    baseline = {"arm": "ffn", "net_sharpe": 0.5, "turnover": 0.2, "net_sharpe_p_adjusted": 0.6}
+    figures = {"arm": "ffn/own", "net_sharpe": 1.0}
+    tables = {
+        "arms": pd.DataFrame([arm, baseline]),
+        "deflated_sharpe": pd.DataFrame([{**figures, "hurdle": 0.7, "probability": probability}]),
+        "controls": pd.DataFrame({"control": ["ffn/own@band"]}),
+        "periods": pd.DataFrame({"period": ["first half", "second half"], **figures}),
+        "sensitivity": pd.DataFrame({"value": ["next_close"], **figures}),
+    }
+    span, result = ("2010-01-04", "2019-12-31"), (1.5, arm["net_sharpe"], 0.3, (0.4, 1.6), 0.1)
+    headline = Headline(
+        *("ffn/own", *span, 5, *result, 0.001, 0.01, 30),
+        caveats=("The stocks were chosen with hindsight.",),
+        multiplier_arm="ffn/own",
+        best_control=arm["best_control"],
+    )
+    return " ".join(verdict(headline, tables))
+
+
+@pytest.mark.parametrize(
+    ("changes", "said", "unsaid"),
+    [
+        ({"net_sharpe": -0.2}, "lost money", "made money"),
+        ({"net_sharpe_p_adjusted": 0.06}, "Luck could give that", CLAIM),
+        ({"gain_p_adjusted": 0.06}, "a gain that luck could give", "survives correction"),
+        ({"gain": -0.1}, "no gain", "survives correction"),
+        ({"control_sharpe": 1.01}, "do not beat simply trading less", "They beat simply"),
+        ({"control_p_adjusted": 0.06}, "not shown to beat simply", "They beat simply"),
+        ({"control_turnover": 0.12}, "could not trade as little", "They beat simply"),
+        ({"best_control": None}, "nothing for a slower baseline to match", "They beat simply"),
+    ],
+)
+def test_a_failed_test_takes_its_claim_away(changes, said, unsaid):
+    passed, failed = verdict_for(), verdict_for(**changes)
+    assert unsaid in passed
+    assert said not in passed
+    assert said in failed
+    assert unsaid not in failed
+
+
+def test_a_win_carries_its_caveats():
+    assert "penalty untried" in verdict_for()
+    assert "chosen with hindsight" in verdict_for()
+    assert "disagrees" in verdict_for(probability=0.9)
+    assert "disagrees" not in verdict_for()
