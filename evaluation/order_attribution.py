@@ -142,7 +142,7 @@ def _daily_parts(
         f"The study in {run.study_path()} no longer gives the weights that this run traded: "
         "run the backtest again."
     )
-    for period in study.weight_parts(run.arm):
+    for period in study.weight_parts(run.arm, first, last):
         symbols = period.index.get_level_values("symbol")
         sids, values = pd.Index(bundle.symbols).get_indexer(symbols), period.to_numpy()
         for date, rows in period.groupby(level="date").indices.items():

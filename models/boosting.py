@@ -105,12 +105,14 @@ def boost(
     booster = xgboost.Booster(tree_parameters(settings, rows, seed), [fitted, held_out])
     start_scores, start_held_out = start.score(training.features), start.score(validation.features)
     curvature, trees = np.ones(rows, np.float32), np.zeros(rows, np.float32)
+    descent = np.empty(rows, np.float32)
     best_sharpe, best_count, gain = -np.inf, 1, 1.0
     for count in range(1, settings.trees + 1):
         gradient = training.objective(start_scores + trees).sharpe_gradient()
         if count == 1:
             gain = _gain(fitted, gradient, settings, seed)
-        booster.boost(fitted, count - 1, grad=(-gain * gradient).astype(np.float32), hess=curvature)
+        np.multiply(gradient, -gain, out=descent)
+        booster.boost(fitted, count - 1, grad=descent, hess=curvature)
         trees = booster.predict(fitted, output_margin=True)
         scores = start_held_out + booster.predict(held_out, output_margin=True)
         sharpe = validation.objective(scores).sharpe

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property
@@ -95,6 +96,14 @@ class Experiment:
         for refit, leg in enumerate(legs):
             book, memory = leg.decide(self.trading_panel(refit), memory)
             yield book, memory
+
+    def memory_before(self, arm: Arm, refit: int) -> Memory | None:
+        """What the arm remembers on that refit's first day."""
+        legs = self.legs(arm)
+        if not refit or not any(leg.remembers for leg in legs):
+            return None
+        ((_, memory),) = deque(self.books(legs[:refit]), maxlen=1)
+        return memory
 
     def weights_of(self, legs: Sequence[Leg]) -> Floats:
         return np.concatenate([book.weights for book, _ in self.books(legs)])
@@ -190,11 +199,21 @@ class Experiment:
             np.concatenate(rows), index if self.settings.by_regime else dates, names
         )
 
-    def weight_parts(self, arm: str | Arm | None = None) -> Iterator[pd.DataFrame]:
-        """Each refit's weights, split among the features, the base value and the book's rules."""
-        legs, names = self.legs(arm), self.data.panel.names
-        for refit, (leg, (book, _)) in enumerate(zip(legs, self.books(legs), strict=True)):
-            panel = self.trading_panel(refit)
+    def weight_parts(
+        self, arm: str | Arm | None = None, start: Any = None, end: Any = None
+    ) -> Iterator[pd.DataFrame]:
+        """Each refit's weights, split among the features, the base value and the book's rules.
+
+        With `start` or `end`, only the refits that cover those decision dates.
+        """
+        legs, names, dates = self.legs(arm), self.data.panel.names, self.refit_dates
+        first = 0 if start is None else max(int(dates.searchsorted(start, "right")) - 1, 0)
+        stop = len(legs) if end is None else int(dates.searchsorted(end, "right"))
+        memory = self.memory_before(self.arm(arm), first)
+        for refit, leg in list(enumerate(legs))[first:stop]:
+            trading = self.refits.periods[refit].trading
+            panel = self.data.panel[trading.start : trading.stop]
+            book, memory = leg.decide(panel, memory)
             parts = np.zeros((len(names) + 2, len(book.weights)))
             if leg.model is not None:
                 found = leg.model.explain(leg.inputs(panel))

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import numpy as np
 
 from zipline_statarb.arrays import Floats, Indices
+from zipline_statarb.models.base import load_arrays, save_arrays
 from zipline_statarb.models.ensemble import Ensemble
 from zipline_statarb.models.threshold import threshold_positions
 from zipline_statarb.portfolio.book import Book, BookMemory
 from zipline_statarb.portfolio.cross_sections import Carry, carried_in
 from zipline_statarb.portfolio.settings import BookRules
+from zipline_statarb.storage import atomic_file
 from zipline_statarb.study.panel import Panel
 
 REGIMES = ("calm", "turbulent")
@@ -23,6 +26,25 @@ class Memory:
 
     book: BookMemory = field(default_factory=BookMemory)
     positions: Carry | None = None
+
+    def save(self, path: Path) -> None:
+        carries = {**vars(self.book), "positions": self.positions}
+        parts = {name: vars(carry) for name, carry in carries.items() if carry is not None}
+        with atomic_file(path) as scratch:
+            save_arrays(
+                scratch, **{f"{n}.{k}": v for n, part in parts.items() for k, v in part.items()}
+            )
+
+    @classmethod
+    def load(cls, path: Path) -> Memory:
+        stored = load_arrays(path)
+        smoothed, held, positions = (
+            Carry(stored[f"{name}.stocks"], stored[f"{name}.values"])
+            if f"{name}.stocks" in stored
+            else None
+            for name in ("smoothed", "held", "positions")
+        )
+        return cls(BookMemory(smoothed, held), positions)
 
     def renumbered(self, new_number: Indices) -> Memory:
         """The same memory where stock i has become `new_number[i]`."""

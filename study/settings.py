@@ -30,8 +30,6 @@ _AS_PUBLISHED: Mapping[str, Any] = {
 PRESETS: Mapping[str, Mapping[str, Any]] = {
     # Chosen on data through 2014: docs/results.md has what each choice added.
     "default": {
-        "headline": "linear",
-        "models": "linear, ffn, xgb, ou",
         "pca_factors": 30,
         "pca_window": 378,
         "loadings_window": 378,
@@ -136,7 +134,7 @@ class StudySettings(
     def arms(self) -> list[Arm]:
         """The arms of the summary: the headline, each model, then the multipliers."""
         arms = [Arm.parse(self.headline, self.models), *map(Arm, self.models)]
-        for model in dict.fromkeys([arms[0].model, *sorted(set(self.models) - {"linear"})]):
+        for model in sorted(set(self.models) - {"linear"}):
             arms += [Arm(model, rule, form) for form in self.transforms for rule in self.rules]
         return [arm for arm in dict.fromkeys(arms) if arm.possible_with(self.models)]
 

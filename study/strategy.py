@@ -12,7 +12,7 @@ from zipline_statarb.bundles import Bundle
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.study.arms import Arm
 from zipline_statarb.study.feature_runs import FeatureRuns
-from zipline_statarb.study.legs import Leg, Memory
+from zipline_statarb.study.legs import Memory
 from zipline_statarb.study.panel import Panel
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Strategy:
             self._next_day = self._recall(day)
         for step in range(self._next_day, day + 1):
             today = self._features(step)
-            book, self._memory = self._leg(step).decide(today, self._memory)
+            book, self._memory = self._legs[self._refit(step)].decide(today, self._memory)
         self._next_day = day + 1
         weights = np.zeros(len(self.bundle.symbols))
         weights[today.stocks] = book.weights
@@ -88,8 +88,8 @@ class Strategy:
             )
         return day
 
-    def _leg(self, day: int) -> Leg:
-        return self._legs[int(np.searchsorted(self._starts, day, "right")) - 1]
+    def _refit(self, day: int) -> int:
+        return int(np.searchsorted(self._starts, day, "right")) - 1
 
     def _features(self, day: int) -> Panel:
         if self._chunk is None or not 0 <= day - self._chunk_start < len(self._chunk):
@@ -107,13 +107,11 @@ class Strategy:
         """
         panel = self.study.data.panel
         reached = min(day, self._panel_start + len(panel))
-        self._memory = None
-        for leg, first, end in zip(
-            self._legs, self._starts, [*self._starts[1:], reached], strict=True
-        ):
-            if first < reached:
-                days = slice(first - self._panel_start, min(end, reached) - self._panel_start)
-                _, self._memory = leg.decide(panel[days], self._memory)
+        refit = self._refit(reached)
+        self._memory, first = self.study.memory_before(self.arm, refit), self._starts[refit]
+        if first < reached:
+            days = slice(first - self._panel_start, reached - self._panel_start)
+            _, self._memory = self._legs[refit].decide(panel[days], self._memory)
         if self._memory is not None:
             sids = pd.Index(self.bundle.symbols).get_indexer(self.study.data.symbols)
             self._memory = self._memory.renumbered(sids)

@@ -26,6 +26,7 @@ from zipline_statarb.study.arms import Arm
 from zipline_statarb.study.caveats import caveats
 from zipline_statarb.study.dataset import Dataset
 from zipline_statarb.study.experiment import Experiment
+from zipline_statarb.study.legs import Memory
 from zipline_statarb.study.refits import Refits
 from zipline_statarb.study.settings import StudySettings
 
@@ -36,6 +37,11 @@ if TYPE_CHECKING:
 MANIFEST, KIND, FORMAT_VERSION = "study.json", "study", 1
 SUMMARY_FILE, TABLES_FOLDER, HOLDOUT_FOLDER = "summary.csv", "tables", "holdout"
 DIAGNOSIS_FOLDER = "diagnosis"
+
+
+def memory_file(data_folder: Path, refit: int) -> Path:
+    """Where the headline arm's smoothing and band stood when a refit began to trade."""
+    return data_folder / "memory" / f"refit-{refit}"
 
 
 class Study(Experiment):
@@ -71,6 +77,11 @@ class Study(Experiment):
     def returns(self, arm: str | Arm | None = None) -> pd.DataFrame:
         name, stored = str(self.arm(arm)), self._stored_returns
         return stored[name].copy() if name in stored else super().returns(name)
+
+    def memory_before(self, arm: Arm, refit: int) -> Memory | None:
+        path = memory_file(self.data_folder, refit)
+        stored = arm == self.arm() and path.is_file()
+        return Memory.load(path) if stored else super().memory_before(arm, refit)
 
     @property
     def regime_schedule(self) -> RegimeSchedule:

@@ -40,6 +40,7 @@ from zipline_statarb.study.study import (
     SUMMARY_FILE,
     TABLES_FOLDER,
     Study,
+    memory_file,
 )
 from zipline_statarb.study.summary import summarise
 from zipline_statarb.study.trials import record_trial
@@ -129,6 +130,9 @@ def _fill(folder: Path, experiment: Experiment) -> pd.DataFrame:
     experiment.refits.train(experiment.settings.models)
     experiment.refits.attribute(experiment.settings.models)
     summary, returns = summarise(experiment, experiment.arms)
+    if any(leg.remembers for leg in experiment.legs()):
+        for refit, (_, memory) in enumerate(experiment.books(experiment.legs()[:-1]), 1):
+            memory.save(memory_file(folder, refit))
     experiment.data.save(folder)
     write_parquet(summary, folder / "summary.parquet")
     write_parquet(pd.concat(returns, axis=1), folder / "returns.parquet")
