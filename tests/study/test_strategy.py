@@ -34,10 +34,10 @@ def test_the_strategy_gives_the_research_weights_wherever_it_starts(arm, first):
 
 
 def test_added_days_and_stocks_are_traded_with_the_last_refit(tmp_path):
-    market, full = small_market(), small_study(speed=0.3)
+    market, full = small_market(), small_study(speed=0.3, features="ou,path")
     date = full.refit_dates[-1] + pd.Timedelta(days=10)
     write_bundle("earlier", cut_after(market, date))
-    study = train("earlier", tmp_path, quick_settings(speed=0.3))
+    study = train("earlier", tmp_path, full.settings)
     bars = market.bars
     newcomer = {
         name: np.insert(
