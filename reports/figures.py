@@ -8,8 +8,6 @@ import empyrical
 import numpy as np
 import pandas as pd
 
-from zipline_statarb.portfolio.costs import BASIS_POINT
-
 # Each figure's label and format.
 FIGURES = {
     "annual_return": ("Yearly return", ".2%"),
@@ -78,9 +76,3 @@ def monthly_returns(returns: pd.Series) -> pd.DataFrame:
     # The same as empyrical's `aggregate_returns`, which takes a Python call for each month.
     months = grown.groupby([dates.year, dates.month]).prod().unstack().reindex(columns=range(1, 13))
     return months.assign(year=grown.groupby(dates.year).prod()) - 1
-
-
-def break_even_bps(returns: pd.DataFrame) -> float:
-    """The cost of trading, over the value traded, that would take the whole gross return."""
-    traded = returns["turnover"].sum()
-    return float(returns["gross"].sum() / traded / BASIS_POINT) if traded else np.nan

@@ -131,18 +131,18 @@ def by_sign(values: pd.Series) -> list[str]:
     return [BLUE if value >= 0 else RED for value in values]
 
 
-def upright(x: float, text: str, side: str = "right") -> Spec:
-    """A labelled vertical line, for a layout's `shapes`."""
+def upright(x: float, text: str, row: int = 0) -> Spec:
+    """A labelled vertical line, for a layout's `shapes`. Each `row` has its own height."""
     label = {
         "text": f" {plain(text)} ",
         "textangle": 0,
         "textposition": "end",
-        "xanchor": "left" if side == "right" else "right",
+        "xanchor": "left",
         "yanchor": "top",
         "font": {"size": 11},
     }
     style = {"color": MUTED, "width": 1, "dash": "dot"}
-    place = {"x0": x, "x1": x, "y0": 0, "y1": 1, "yref": "paper"}
+    place = {"x0": x, "x1": x, "y0": 0, "y1": 1 - 0.1 * row, "yref": "paper"}
     return {"type": "line", **place, "line": style, "label": label}
 
 

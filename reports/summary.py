@@ -13,7 +13,7 @@ from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS
 from zipline_statarb.inference import sharpe_interval, sharpe_standard_error
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Note, Summary, Tile, amount, cell
-from zipline_statarb.reports.figures import break_even_bps, measure
+from zipline_statarb.reports.figures import measure
 from zipline_statarb.reports.tracks import Research, Track
 
 ERRORS_IN_95 = NormalDist().inv_cdf(0.975)
@@ -116,10 +116,9 @@ def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:
         cell(returns["turnover"].mean(), ".1%"),
         f"gross Sharpe {shown('sharpe_ratio', '.2f', 'gross')}",
     )
-    limit = break_even_bps(returns)
-    paid = break_even_bps(returns.assign(gross=returns["gross"] - returns["net"]))
+    paid, limit = track.paid_and_break_even
     value = f"{cell(limit, '.1f')}bp" if limit > 0 else "none"
-    yield Tile("Break-even cost", value, f"it paid {cell(paid, '.1f')}bp in all")
+    yield Tile("Break-even cost", value, f"it paid {cell(paid, '.1f')}bp")
 
 
 def _equals(p_value: float) -> str:

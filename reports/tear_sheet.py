@@ -12,8 +12,9 @@ import pandas as pd
 
 from zipline_statarb import progress
 from zipline_statarb.errors import StatarbError, unknown
-from zipline_statarb.reports import plots
+from zipline_statarb.reports import costs, evidence, features, plots, provenance
 from zipline_statarb.reports.blocks import Block, Chart, Summary, Table
+from zipline_statarb.reports.exposures import exposure_blocks
 from zipline_statarb.reports.page import Group, render
 from zipline_statarb.reports.performance import comparison_blocks, performance_blocks
 from zipline_statarb.reports.summary import summary_blocks
@@ -37,6 +38,28 @@ def _parts(tracks: Sequence[Track]) -> Iterator[_Part]:
     if len(leading := [track for track in tracks if track.leading]) > 1:
         yield _Part("Compared", lambda _: comparison_blocks(leading), lambda _: None)
     yield _Part("Performance", performance_blocks)
+    yield _Part("Exposure", exposure_blocks)
+    yield _Part("Features", features.model_blocks, _model)
+    yield _Part("Features", features.arm_blocks)
+    yield _Part("Costs", costs.rate_blocks)
+    yield _Part("Costs", costs.account_blocks, _account)
+    yield _Part("Evidence", evidence.arms_blocks, _study)
+    yield _Part("Evidence", evidence.model_blocks, _model)
+    yield _Part("Evidence", evidence.study_blocks, _study)
+    yield _Part("Setup", provenance.study_blocks, _study)
+    yield _Part("Setup", provenance.run_blocks, _account)
+
+
+def _study(track: Track) -> Hashable:
+    return track.research
+
+
+def _model(track: Track) -> Hashable:
+    return track.research, track.model
+
+
+def _account(track: Track) -> Hashable:
+    return track.account
 
 
 class TearSheet:

@@ -13,8 +13,9 @@ import pandas as pd
 
 from zipline_statarb.bundles import Bundle
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.cost_comparison import CostComparison, compare_costs
 from zipline_statarb.evaluation.findings import Evaluation
-from zipline_statarb.evaluation.run import Run
+from zipline_statarb.evaluation.run import TRADING_LINES, Run, in_bps
 from zipline_statarb.reports.blocks import Note
 from zipline_statarb.study.study import MANIFEST, Study
 
@@ -57,7 +58,7 @@ class Research:
 
 @dataclass(frozen=True, eq=False)
 class Track:
-    """Daily `gross`, `net` and `turnover`. A run's returns are over its account's base rate."""
+    """Daily `gross`, `net`, `turnover` and `trading_cost`. A run's are over its base rate."""
 
     name: str
     # The study's or the run's folder, as briefly as tells it from the others.
@@ -79,6 +80,19 @@ class Track:
     @property
     def model(self) -> str | None:
         return self.research.study.arm(self.arm).model if self.research else None
+
+    @cached_property
+    def costs(self) -> CostComparison | None:
+        return compare_costs(self.run) if self.run and not self.run.fills.empty else None
+
+    @property
+    def paid_and_break_even(self) -> tuple[float, float]:
+        """Trading costs in bp of the value traded: those paid, and those that leave nothing."""
+        if self.run and self.account and (costs := self.account.costs):
+            return costs.paid_bps, costs.break_even_bps
+        sums = self.returns.sum()
+        paid, free = sums["trading_cost"], sums["net"] + sums["trading_cost"]
+        return in_bps(paid, sums["turnover"]), in_bps(free, sums["turnover"])
 
     @cached_property
     def tests(self) -> pd.Series:
@@ -163,7 +177,9 @@ def _arm_tracks(research: Research, source: str, arm: str | None, asked: bool) -
     first = str(study.arm(arm if asked else None))
     for name in dict.fromkeys([first, *research.arms.index]):
         year, leading = study.data.periods_per_year, asked and name == first
-        yield Track(name, source, study.returns(name), year, name, research, leading=leading)
+        returns = study.returns(name)
+        returns["trading_cost"] = returns["gross"] - returns["net"]
+        yield Track(name, source, returns, year, name, research, leading=leading)
 
 
 def _run_track(run: Run, source: str, research: Research | None) -> Track:
@@ -172,7 +188,8 @@ def _run_track(run: Run, source: str, research: Research | None) -> Track:
     over_base = returns.assign(
         gross=returns["gross"] - invested.shift(fill_value=0.0) * daily["risk_free"],
         net=returns["excess"],
-    )[["gross", "net", "turnover"]]
+        trading_cost=-daily[TRADING_LINES].sum(axis=1) / run.starting_equity,
+    ).drop(columns="excess")
     name = f"{run.arm or 'Own weights'} under zipline"
     return Track(name, source, over_base, run.periods_per_year, run.arm, research, run, True)
 

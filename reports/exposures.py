@@ -1,0 +1,129 @@
+"""What a book was exposed to: its size, its factors and its sectors."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.reports import plots
+from zipline_statarb.reports.blocks import Block, Chart, Note
+from zipline_statarb.reports.tracks import Track, command
+from zipline_statarb.study.panel import Panel
+
+# A hedged book's exposures are rounding errors, which must not fill the scale.
+_LEAST_BETA, _LEAST_SECTOR_PERCENT = 0.05, 1.0
+_FEWEST_DAYS_FOR_BETAS = 60
+_FEWEST_YEARS = 4
+
+
+def exposure_blocks(track: Track) -> Iterator[Block]:
+    if track.leading:
+        try:
+            weights = held_weights(track)
+        except StatarbError as error:
+            yield Note(f"No exposures. {error}")
+        else:
+            yield _size(weights, track)
+            yield from _sectors(weights, track)
+            yield from _intended(weights, track)
+    else:
+        assert track.research
+        yield Note(
+            "Gross, net and sector exposure take every day's weights, so they are drawn only for "
+            "runs and for the arm that a page is asked to open on:",
+            command("report", track.research.study.path, "--arm", track.arm),
+        )
+    yield from _realised(track)
+
+
+def held_weights(track: Track) -> pd.DataFrame:
+    """By date and symbol: a run's positions over its equity, or an arm's target weights."""
+    if track.run is None:
+        assert track.research
+        return track.research.study.weights(track.arm)
+    daily, held = track.run.daily, track.run.read("holdings")
+    symbols = held["symbol"].astype("category").cat
+    values = np.zeros((len(daily), len(symbols.categories)))
+    values[daily.index.get_indexer(held["date"]), symbols.codes] = held["shares"] * held["price"]
+    return pd.DataFrame(values, daily.index, symbols.categories).div(daily["portfolio_value"], 0)
+
+
+def periods(dates: pd.DatetimeIndex) -> pd.Index:
+    """Each date's year, or its quarter if there are only a few years."""
+    return dates.to_period("Y" if dates.year.nunique() >= _FEWEST_YEARS else "Q").astype(str)
+
+
+def factor_exposures(weights: pd.DataFrame, panel: Panel, symbols: tuple[str, ...]) -> pd.DataFrame:
+    """By date, the sum of weight times loading. A stock outside the universe has no loading."""
+    dates = weights.index.intersection(panel.dates)
+    table = weights.reindex(columns=list(symbols), fill_value=0.0).loc[dates].to_numpy()
+    sums = []
+    for row, day in enumerate(panel.dates.get_indexer(dates)):
+        rows = slice(panel.offsets[day], panel.offsets[day + 1])
+        sums.append(table[row, panel.stocks[rows]] @ panel.loadings[rows])
+    return pd.DataFrame(sums, dates, list(panel.factors))
+
+
+def _size(weights: pd.DataFrame, track: Track) -> Chart:
+    gross, net = weights.abs().sum(axis=1), weights.sum(axis=1)
+    traces = [plots.line(gross, "Gross", plots.GREY), plots.line(net, "Net", plots.BLUE, 1)]
+    caption = (
+        f"Longs plus shorts, and longs less shorts, over {'equity' if track.run else 'the book'}. "
+        f"Net exposure averages {net.mean():z.1%}, in a book of about "
+        f"{(weights != 0).sum(axis=1).mean():,.0f} stocks. The largest position was "
+        f"{weights.abs().to_numpy().max(initial=0):.1%}."
+    )
+    spec = plots.over_time(traces, plots.axis("Exposure", ".1%", rangemode="tozero"), 220)
+    return Chart("exposure", "Gross and net exposure", caption, spec, wide=True)
+
+
+def _sectors(weights: pd.DataFrame, track: Track) -> Iterator[Block]:
+    if track.bundle is None or track.bundle.sectors is None:
+        cause = "is missing or has changed" if track.bundle is None else "has no --sectors file"
+        yield Note(f"No sector exposure: the bundle {cause}.")
+        return
+    sector = track.bundle.sectors.reindex(weights.columns).fillna("(unknown)").to_numpy()
+    table = weights.groupby(periods(weights.index)).mean().T.groupby(sector).sum() * 100
+    caption = "Mean net weight, in percent. Sectors are today's, and play no part in decisions."
+    spec = plots.heat_map(table, ".1f", least=_LEAST_SECTOR_PERCENT)
+    yield Chart("sector_exposure", "Sector exposure", caption, spec, wide=True)
+
+
+def _intended(weights: pd.DataFrame, track: Track) -> Iterator[Block]:
+    if track.research is None:
+        return
+    data = track.research.study.data
+    exposures = factor_exposures(weights, data.panel, data.symbols)
+    if exposures.empty:
+        return
+    largest = exposures.abs().max(axis=1)
+    caption = (
+        "Each day's largest exposure to a hedged factor, by the loadings known that day. "
+        f"It averages {largest.mean():.3f}, where 1 is the whole book in one factor."
+    )
+    y = plots.axis("Largest exposure", ".3f", range=[0, 1.05 * max(largest.max(), _LEAST_BETA)])
+    y["range"][0] = -0.03 * y["range"][1]
+    spec = plots.over_time([plots.line(largest, "Largest exposure", plots.BLUE, 1.5)], y, 130)
+    yield Chart("hedged_exposure", "Factor exposure, as planned", caption, spec, wide=True)
+
+
+def _realised(track: Track) -> Iterator[Block]:
+    if track.bundle is None or track.bundle.factors is None:
+        return
+    factors = track.bundle.factors.drop(columns="rf", errors="ignore")
+    factors = factors.reindex(track.returns.index).dropna()
+    betas = {}
+    for period, days in factors.groupby(periods(factors.index)):
+        if len(days) >= _FEWEST_DAYS_FOR_BETAS:
+            design = np.column_stack([np.ones(len(days)), days])
+            betas[period] = np.linalg.lstsq(design, track.returns["gross"][days.index])[0][1:]
+    if betas and len(factors.columns):
+        caption = (
+            "Betas of gross returns on the bundle's factors, fitted in each period. A hedge built "
+            "on estimated loadings leaves some exposure behind."
+        )
+        spec = plots.heat_map(pd.DataFrame(betas, factors.columns), ".2f", least=_LEAST_BETA)
+        yield Chart("factor_exposure", "Factor exposure, as it turned out", caption, spec, True)

@@ -1,0 +1,227 @@
+"""Why it works: what each feature adds, whether that lasts, and what the multipliers did."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.attribution.tables import BASE_VALUE
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.models.threshold import THRESHOLD_RULE
+from zipline_statarb.reports import plots
+from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Note, Table
+from zipline_statarb.reports.figures import measure
+from zipline_statarb.reports.summary import ERRORS_IN_95
+from zipline_statarb.reports.tracks import Research, Track
+from zipline_statarb.study.legs import REGIMES
+
+_METRICS = {"net_sharpe": "Net Sharpe", "gross_sharpe": "Gross Sharpe", "turnover": "Turnover"}
+
+
+def model_blocks(track: Track) -> Iterator[Block]:
+    """What holds for every arm of one model."""
+    research, model = track.research, track.model
+    if research is None or model is None:
+        return
+    if model == THRESHOLD_RULE:
+        yield Note("The threshold rule is not trained, so it has no features to weigh.")
+        return
+    try:
+        trading, validation = (_attributions(research, model, s) for s in ("trading", "validation"))
+    except StatarbError as error:
+        yield Note(f"No attributions. {error}")
+        return
+    order = trading["net_sharpe"].groupby("feature").mean().sort_values(ascending=False).index
+    yield _gross_against_net(trading, order, model)
+    yield _turnover(trading, order, model)
+    yield _by_year(trading, order, research, model)
+    yield _persistence(validation, trading)
+    if len(lasting := research.table("persistence", model=model)):
+        yield _persistence_table(lasting)
+    else:
+        yield from _unevaluated(research)
+
+
+def arm_blocks(track: Track) -> Iterator[Block]:
+    research = track.research
+    if research is None:
+        return
+    arm = research.study.arm(track.arm)
+    if arm.rule and not arm.control:
+        yield from _multipliers(research, str(arm))
+    yield from _regimes(track, research)
+
+
+def _attributions(research: Research, model: str, span: str) -> pd.DataFrame:
+    stored = research.table("attributions", model=model, span=span)
+    if len(stored):
+        return stored.set_index(["refit", "feature"])
+    return research.study.attributions(model, "trading" if span == "trading" else "validation")
+
+
+def _unevaluated(research: Research) -> Iterator[Note]:
+    if research.evaluation is None:
+        yield research.unevaluated("The tests of persistence and of regimes are missing.")
+
+
+def _gross_against_net(trading: pd.DataFrame, order: pd.Index, model: str) -> Chart:
+    by_feature = trading[list(_METRICS)].groupby("feature")
+    means, errors = by_feature.mean().loc[order], by_feature.sem().loc[order]
+    margins = plots.whiskers(errors["net_sharpe"] * ERRORS_IN_95)
+    names = plots.labels(order)
+    traces = [
+        plots.dots(means["gross_sharpe"], names, "Gross", plots.AMBER),
+        plots.dots(
+            means["net_sharpe"], names, "Net, with 95% interval", plots.BLUE, error_x=margins
+        ),
+    ]
+    x, y = plots.axis("Sharpe ratio", ".2f"), plots.rows_axis() | {"showgrid": True}
+    spec = plots.figure(traces, x, y, plots.rows_height(len(order)) + 20, hovermode="y unified")
+    caption = (
+        f"Whether {model} would gain by leaning more on each feature, over the traded years. "
+        "They sum to zero. Net left of gross means that the feature's trading is dear."
+    )
+    return Chart("attribution", "Gross against net attribution", caption, spec)
+
+
+def _turnover(trading: pd.DataFrame, order: pd.Index, model: str) -> Chart:
+    means = trading["turnover"].groupby("feature").mean()[order]
+    trace = plots.bars(means, "Turnover", plots.by_sign(-means))
+    x, height = plots.axis("Daily turnover", ".1%"), plots.rows_height(len(order)) + 20
+    spec = plots.figure([trace], x, plots.rows_axis(), height, bargap=0.4, margin={"t": 34})
+    caption = (
+        f"The same for turnover. Features on the right make {model} trade more, and those on the "
+        "left steady it."
+    )
+    return Chart("turnover_attribution", "What drives the trading", caption, spec)
+
+
+def _refit_labels(dates: pd.Index) -> pd.Index:
+    years = dates.strftime("%Y")
+    return years if years.is_unique else dates.strftime("%Y-%m")
+
+
+def _by_year(trading: pd.DataFrame, order: pd.Index, research: Research, model: str) -> Chart:
+    table = trading["net_sharpe"].unstack("refit").loc[order]
+    table.columns = _refit_labels(table.columns)
+    caption = "Net Sharpe attribution in the period traded after each refit."
+    tested = research.table("significance", model=model, span="trading", metric="net_sharpe")
+    for row in tested.itertuples():
+        caption += (
+            f" {row.significant:.0%} of the features' cells differ from zero, where chance gives "
+            f"{row.by_chance:.0%}; {row.discoveries} of {row.feature_years} survive correction."
+        )
+    spec = plots.heat_map(table, ".2f")
+    return Chart("attribution_by_year", "Features by year", caption, spec, wide=True)
+
+
+def _persistence(validation: pd.DataFrame, trading: pd.DataFrame) -> Chart:
+    pairs = pd.DataFrame({"before": validation["net_sharpe"], "after": trading["net_sharpe"]})
+    pairs = pairs.drop(BASE_VALUE, level="feature").dropna()
+    trace = plots.dots(
+        pairs["before"],
+        pairs["after"].to_numpy(float),
+        "",
+        plots.BLUE,
+        text=plots.labels(f"{feature}, {refit:%Y-%m}" for refit, feature in pairs.index),
+        hovertemplate="%{text}: %{x:.2f}, then %{y:.2f}<extra></extra>",
+    )
+    trace["marker"] |= {"size": 5, "opacity": 0.45}
+    x, y = plots.axis("In validation", ".2f"), plots.axis("When traded", ".2f")
+    caption = (
+        "A dot for each feature and refit. Multipliers can add to the gross return only if the "
+        "cloud slopes upward."
+    )
+    spec = plots.figure([trace], x, y, 270)
+    return Chart("persistence", "Does net Sharpe attribution last?", caption, spec)
+
+
+def _persistence_table(lasting: pd.DataFrame) -> Table:
+    names = _METRICS | {"mean": "Mean return", "volatility": "Volatility"}
+    columns = {
+        "metric": ("Attribution of", ""),
+        "median_correlation": ("Correlation", ".2f"),
+        "median_rank_correlation": ("Of ranks", ".2f"),
+        "p": ("p", P_VALUE),
+        "refits": ("Refits", ".0f"),
+    }
+    caption = (
+        "The median correlation, across features, of validation with the period traded next. "
+        "Near 1 it lasts; near 0 it was noise."
+    )
+    frame = lasting.assign(metric=lasting["metric"].replace(names))
+    return Table("persistence", "What lasts", caption, frame, columns)
+
+
+def _multipliers(research: Research, arm: str) -> Iterator[Block]:
+    stored = research.table("multipliers", arm=arm)
+    try:
+        if stored.empty:
+            found = research.study.multipliers(arm).rename_axis(columns="feature")
+            stored = found.stack().rename("multiplier").reset_index()
+    except StatarbError as error:
+        yield Note(f"No multipliers. {error}")
+        return
+    rows = stored["feature"] + (", " + stored["regime"] if "regime" in stored else "")
+    table = stored.assign(row=rows).pivot(index="row", columns="refit", values="multiplier")
+    table = table.loc[table.mean(axis=1).sort_values(ascending=False).index]
+    table.columns = _refit_labels(table.columns)
+    caption = (
+        f"What {arm} multiplies each feature by, set from the validation before each refit. "
+        "1 leaves it alone and 0 switches it off."
+    )
+    spec = plots.heat_map(table, ".2f", centre=1, least=0.5)
+    yield Chart("multipliers", "Multipliers over time", caption, spec, wide=True)
+
+
+def _regimes(track: Track, research: Research) -> Iterator[Block]:
+    # A day's own label has seen that day's returns, so each takes the one from the close before.
+    known = research.regimes.shift().reindex(track.returns.index)
+    year = track.periods_per_year
+    rows = [
+        {
+            "regime": regime,
+            "days": len(days),
+            "gross_sharpe": measure("sharpe_ratio", days["gross"], year),
+            "net_sharpe": measure("sharpe_ratio", days["net"], year),
+            "error": np.sqrt(year / len(days)),
+            "volatility": measure("annual_volatility", days["net"], year),
+            "turnover": days["turnover"].mean(),
+        }
+        for regime, days in track.returns.groupby(known)
+    ]
+    columns = {
+        "regime": ("Regime", ""),
+        "days": ("Days", ",.0f"),
+        "gross_sharpe": ("Gross Sharpe", ".2f"),
+        "net_sharpe": ("Net Sharpe", ".2f"),
+        "error": ("Rough error", ".2f"),
+        "volatility": ("Volatility", ".1%"),
+        "turnover": ("Daily turnover", ".1%"),
+    }
+    caption = (
+        "A day is turbulent if, at the close before, the median stock was more volatile than was "
+        "usual in training."
+    )
+    by_regime = research.table("regime_attributions", model=track.model)
+    if rows:
+        frame = pd.DataFrame(rows)
+        yield Table("regimes", "Calm and turbulent days", caption, frame, columns, by_regime.empty)
+    if len(by_regime):
+        yield _regime_attributions(by_regime)
+
+
+def _regime_attributions(by_regime: pd.DataFrame) -> Chart:
+    means = by_regime.groupby(["feature", "regime"])["net_sharpe"].mean().unstack()
+    means = means.loc[means.mean(axis=1).sort_values(ascending=False).index]
+    traces = [
+        plots.dots(means[regime], plots.labels(means.index), regime.title(), colour)
+        for regime, colour in zip(REGIMES, (plots.BLUE, plots.AMBER), strict=True)
+        if regime in means
+    ]
+    x, y = plots.axis("Net Sharpe", ".2f"), plots.rows_axis() | {"showgrid": True}
+    spec = plots.figure(traces, x, y, plots.rows_height(len(means)), hovermode="y unified")
+    caption = "Mean attribution in validation, on each kind of day."
+    return Chart("regime_attribution", "Features by regime", caption, spec)
