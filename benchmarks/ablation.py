@@ -3,7 +3,8 @@
 python benchmarks/ablation.py STUDY
 
 STUDY is a `default` study with a hold-out. This opens the hold-out, and the study records that.
-Each row is the headline model retrained with one change, and goes into the ledger.
+Each row is one model retrained with one change, and goes into the ledger. The ideas are tried on
+the linear model, whose seeds differ least.
 """
 
 import sys
@@ -22,23 +23,24 @@ PAPER_CONDITIONS = {
     "dollar_neutral": False,
     "drift": False,
 }
-CHANGES = {
-    "the preset": {},
-    "no band": {"band": 0},
-    "no learned speed": {"learn_speed": False},
-    "no event features": {"features": "ou, regime, residual, liquidity, path"},
-    "no path features": {"features": "ou, regime, residual, liquidity, events"},
-    "15 factors, daily on 60 days": {
-        "pca_factors": 15,
-        "pca_window": 252,
-        "loadings_window": 60,
-        "loadings_refit": "daily",
-    },
-    "four-year window": {"max_train_years": 4},
-    "size not hedged": {"hedge": ""},
-    "the paper's conditions": PAPER_CONDITIONS,
-    "the paper's conditions, size not hedged": {**PAPER_CONDITIONS, "hedge": ""},
+OLD_FACTORS = {
+    "pca_factors": 15,
+    "pca_window": 252,
+    "loadings_window": 60,
+    "loadings_refit": "daily",
 }
+CHANGES = [
+    ("the paper's conditions", "ffn", PAPER_CONDITIONS),
+    ("none", "linear", {}),
+    ("no band", "linear", {"band": 0}),
+    ("no learned speed", "linear", {"learn_speed": False}),
+    ("no event features", "linear", {"features": "ou, regime, residual, liquidity, path"}),
+    ("no path features", "linear", {"features": "ou, regime, residual, liquidity, events"}),
+    ("15 factors, refitted daily on 60 days", "linear", OLD_FACTORS),
+    ("at most four years of training", "linear", {"max_train_years": 4}),
+    ("size not hedged", "linear", {"hedge": ""}),
+    ("the paper's conditions, size not hedged", "linear", {**PAPER_CONDITIONS, "hedge": ""}),
+]
 
 
 def _figures(returns: pd.DataFrame) -> str:
@@ -50,13 +52,14 @@ if __name__ == "__main__":
     study = Study.open(sys.argv[1])
     bundle, last_seen = study.open_bundle(), pd.Timestamp(study.settings.holdout)
     study.record_opening("ablation")
-    print("| change | design years | turnover | later years | turnover |\n|---|--:|--:|--:|--:|")
-    for label, changes in CHANGES.items():
-        settings = study.settings.changed(holdout=None, **changes)
+    print("| change | model | design | turnover | later | turnover | both | turnover |")
+    for label, model, changes in CHANGES:
+        settings = study.settings.changed(holdout=None, headline=model, **changes)
         data, _ = prepare(bundle, settings, universe_list(bundle, settings))
         experiment = Experiment(Refits(data, settings))
         experiment.refits.train(experiment.arm().models)
         returns = experiment.returns()
         record_trial(bundle.name, experiment, {experiment.headline: sharpe_ratio(returns["net"])})
         later = returns.index > last_seen
-        print(f"| {label} | {_figures(returns[~later])} | {_figures(returns[later])} |", flush=True)
+        spans = " | ".join(map(_figures, (returns[~later], returns[later], returns)))
+        print(f"| {label} | {model} | {spans} |", flush=True)

@@ -34,7 +34,9 @@ def print_table(frame: pd.DataFrame, title: str, formats: Mapping[str, str] | No
 
 def print_note(text: str) -> None:
     width = min(shutil.get_terminal_size().columns, 100)
-    click.echo(textwrap.fill(text, width, break_long_words=False, break_on_hyphens=False))
+    indent = "  " if text.startswith("- ") else ""
+    whole_words: dict[str, Any] = {"break_long_words": False, "break_on_hyphens": False}
+    click.echo(textwrap.fill(text, width, subsequent_indent=indent, **whole_words))
 
 
 def print_next(command: str) -> None:

@@ -57,16 +57,16 @@ def demo(out: Path | str = DEMO_BUNDLE) -> Demo:
     write_manifest(folder / "demo.json", "demo", 1, {"bundle": DEMO_BUNDLE})
 
     from zipline_statarb.bundles import ingest, simulate_market, write_vendor_files
-    from zipline_statarb.evaluation import attribute_run, evaluate
+    from zipline_statarb.evaluation import Effort, attribute_run, evaluate
     from zipline_statarb.reports import write_report
     from zipline_statarb.study import load_settings, train
 
-    market = simulate_market(stocks=80, years=10)
+    market = simulate_market(stocks=60, years=9)
     files = write_vendor_files(market, folder / "files")
     ingest(DEMO_BUNDLE, **vars(files), benchmark=market.benchmark, simulated=True)
     settings = load_settings(seeds=2, rules="stabilised")
     study = train(DEMO_BUNDLE, folder / "study", settings, overwrite=True)
-    evaluation = evaluate(study)
+    evaluation = evaluate(study, effort=Effort(draws=999, coalitions=128, refits=1))
     run = backtest(study.path, folder / "run")
     attribution = attribute_run(run)
     return Demo(

@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from studies import (
     cut_after,
-    quick_settings,
     rewritten_after,
     small_bundle,
     small_market,
