@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zipline_statarb.arrays import Floats, kernel
+from zipline_statarb.arrays import Floats, inner, kernel
 
 _COLLINEAR = 1e-6
 
@@ -21,21 +21,13 @@ def orthonormal_basis(loadings: Floats, members: int, dollar_neutral: bool) -> F
             basis[factor, stock] = loadings[stock, factor]
     for index in range(len(basis)):
         direction = basis[index]
-        length_before = np.sqrt(_dot(direction, direction, members))
+        length_before = np.sqrt(inner(direction[:members], direction))
         for earlier in basis[:index]:
-            overlap = _dot(direction, earlier, members)
+            overlap = inner(direction[:members], earlier)
             for stock in range(stocks):
                 direction[stock] -= overlap * earlier[stock]
-        length = np.sqrt(_dot(direction, direction, members))
+        length = np.sqrt(inner(direction[:members], direction))
         scale = 1.0 / length if length > _COLLINEAR * length_before else 0.0
         for stock in range(stocks):
             direction[stock] *= scale
     return basis
-
-
-@kernel
-def _dot(left: Floats, right: Floats, count: int) -> float:
-    total = 0.0
-    for index in range(count):
-        total += left[index] * right[index]
-    return total

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
 from zipline_statarb.arrays import Floats, Indices, kernel
+from zipline_statarb.parallel import for_each_day
 from zipline_statarb.pipeline_factors.basis import orthonormal_basis
 
 
@@ -33,14 +33,20 @@ class CrossSections:
         loadings: Floats,
         dollar_neutral: bool,
         volatility: Floats | None = None,
+        also_hedged: Floats | None = None,
     ) -> CrossSections:
-        """From (rows, factors) loadings. The basis keeps their precision."""
-        directions = loadings.shape[1] + dollar_neutral
+        """From (rows, factors) loadings, whose precision the basis keeps, and further columns."""
+        columns = [loadings] if also_hedged is None else [loadings, also_hedged]
+        directions = sum(table.shape[1] for table in columns) + dollar_neutral
         basis = np.empty(len(stocks) * directions, loadings.dtype)
-        for first, end in pairwise(offsets.tolist()):
-            block = np.ascontiguousarray(loadings[first:end], np.float64)
+
+        def fill(day: int) -> None:
+            first, end = offsets[day : day + 2].tolist()
+            block = np.hstack([table[first:end] for table in columns]).astype(np.float64, order="C")
             orthonormal = orthonormal_basis(block, end - first, dollar_neutral)
             basis[first * directions : end * directions] = orthonormal.ravel()
+
+        for_each_day(fill, len(offsets) - 1)
         spread = np.ones(len(stocks), np.float32) if volatility is None else volatility
         return cls(offsets, stocks, _rows_back(offsets, stocks), basis, directions, spread)
 

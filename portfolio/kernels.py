@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zipline_statarb.arrays import Floats, Indices, kernel
+from zipline_statarb.arrays import Floats, Indices, inner, kernel
 from zipline_statarb.portfolio.cross_sections import yesterday
 
 # Scores that lie in the factors' span leave only rounding, which must not be scaled into a book.
@@ -19,14 +19,6 @@ def _gross(values: Floats) -> float:
 
 
 @kernel
-def _inner(left: Floats, right: Floats) -> float:
-    total = 0.0
-    for index in range(len(left)):
-        total += left[index] * right[index]
-    return total
-
-
-@kernel
 def project(values: Floats, offsets: Indices, basis: Floats, directions: int) -> Floats:
     """Apply each day's Φ, which is symmetric and so is its own gradient."""
     out = values.copy()
@@ -36,7 +28,7 @@ def project(values: Floats, offsets: Indices, basis: Floats, directions: int) ->
         for index in range(directions):
             first = offsets[day] * directions + index * len(left)
             direction = basis[first : first + len(left)]
-            exposure = _inner(direction, left)
+            exposure = inner(direction, left)
             for stock in range(len(left)):
                 left[stock] -= exposure * direction[stock]
         if _gross(left) <= _ROUNDING * before:
@@ -73,7 +65,7 @@ def normalise_gradient(
     for day in range(len(scales)):
         rows = slice(offsets[day], offsets[day + 1])
         pull, book, target = gradient[rows], weights[rows], out[rows]
-        along = _inner(pull, book)
+        along = inner(pull, book)
         for stock in range(len(book)):
             target[stock] = (pull[stock] - along * np.sign(book[stock])) * scales[day]
     return out
@@ -107,7 +99,7 @@ def smooth_gradient(
             before = np.uint64(row - back[row])
             out[before] += (1.0 - speed) * out[row]
             by_held += out[row] * smoothed[before]
-    return speed * out, _inner(out, targets) - by_held - _inner(initial, out)
+    return speed * out, inner(out, targets) - by_held - inner(initial, out)
 
 
 @kernel

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from zipline_statarb.arrays import Floats, Indices, kernel
+from zipline_statarb.arrays import Floats, Indices, inner, kernel
 
 
 @kernel
@@ -14,7 +14,7 @@ def daily_profit(
     gross, turnover, cost = np.zeros(days), np.zeros(days), np.zeros(days)
     for day in range(days):
         rows = slice(offsets[day], offsets[day + 1])
-        gross[day] = _earned(weights[rows], returns[rows])
+        gross[day] = inner(weights[rows], returns[rows])
         for trades, first in _trades(weights, returns, offsets, back, drift, gross, day):
             traded = paid = 0.0
             rate = rates[first : first + len(trades)]
@@ -24,14 +24,6 @@ def daily_profit(
             turnover[day] += traded
             cost[day] += paid
     return gross, turnover, cost
-
-
-@kernel
-def _earned(weights: Floats, returns: Floats) -> float:
-    total = 0.0
-    for stock in range(len(weights)):
-        total += weights[stock] * returns[stock]
-    return total
 
 
 @kernel
@@ -115,6 +107,6 @@ def _undo_drift(pull: Floats, weights: Floats, returns: Floats, gross: float) ->
     shrink = 1.0 / (1.0 + gross)
     for stock in range(len(pull)):
         pull[stock] *= (1.0 + returns[stock]) * shrink
-    by_gross = -_earned(pull, weights) * shrink
+    by_gross = -inner(pull, weights) * shrink
     for stock in range(len(pull)):
         pull[stock] += by_gross * returns[stock]

@@ -20,3 +20,12 @@ def kernel(function: Function) -> Function:
         cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy"
     )(function)
     return compiled
+
+
+@kernel
+def inner(left: Floats, right: Floats) -> float:
+    """The inner product over the length of `left`. Unlike BLAS, it mixes precisions."""
+    total = 0.0
+    for index in range(len(left)):
+        total += left[index] * right[index]
+    return total

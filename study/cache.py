@@ -24,7 +24,7 @@ from zipline_statarb.storage import PARTIAL_SUFFIX
 
 LARGEST_BYTES = 20 * 2**30
 _BOOK_FILES = ("book", "cross_sections", "kernels", "objective", "profit")
-FIT_CODE = ("models/*.py", *(f"portfolio/{name}.py" for name in _BOOK_FILES))
+FIT_CODE = ("models/*.py", "statarb/arrays.py", *(f"portfolio/{name}.py" for name in _BOOK_FILES))
 _LIBRARIES = ("numpy", "scipy", "numba", "torch", "xgboost", "hmmlearn", "zipline-reloaded")
 
 
@@ -50,7 +50,8 @@ def code_digest(*patterns: str) -> str:
     sources = []
     for pattern in patterns:
         package, _, glob = pattern.partition("/")
-        (folder, *_) = importlib.import_module(f"zipline_statarb.{package}").__path__
+        module = "zipline_statarb" if package == "statarb" else f"zipline_statarb.{package}"
+        (folder, *_) = importlib.import_module(module).__path__
         sources += [path.read_bytes() for path in sorted(Path(folder).glob(glob))]
     return digest(*sources, library_versions())
 

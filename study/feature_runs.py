@@ -25,7 +25,13 @@ from zipline_statarb.progress import track
 from zipline_statarb.study import cache
 from zipline_statarb.study.panel import Panel
 
-_CODE = ("pipeline_factors/*.py", "study/feature_runs.py", "study/panel.py", "bundles/caps.py")
+_CODE = (
+    "pipeline_factors/*.py",
+    "study/feature_runs.py",
+    "study/panel.py",
+    "bundles/caps.py",
+    "statarb/arrays.py",
+)
 _REGIMES_FILE = "regimes.json"
 
 

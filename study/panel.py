@@ -78,11 +78,10 @@ class Panel:
 
     @cached_property
     def days(self) -> CrossSections:
-        exposures = self.loadings
-        if self.hedged:
-            exposures = np.hstack([exposures, self.features[:, self.hedged]])
+        hedged = self.features[:, self.hedged] if self.hedged else None
+        volatility = self.signal("volatility")
         return CrossSections.build(
-            self.offsets, self.stocks, exposures, self.dollar_neutral, self.signal("volatility")
+            self.offsets, self.stocks, self.loadings, self.dollar_neutral, volatility, hedged
         )
 
     @cached_property
