@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
+
+from zipline_statarb.evaluation.inquiry import LEVEL
 
 # A plotly figure as plain data, which is many times quicker to build than plotly's own objects.
 Spec = dict[str, Any]
@@ -43,11 +45,15 @@ class Table:
     def shown(self) -> Columns:
         return {name: column for name, column in self.columns.items() if name in self.frame}
 
-    def rows(self) -> Iterator[list[str]]:
+    def rows(self) -> Iterator[list[tuple[str, str]]]:
+        """Each cell's text and its class: "text", "passes" for a small p-value, or nothing."""
         specs = [spec for _, spec in self.shown.values()]
         for row, values in enumerate(self.frame[list(self.shown)].itertuples(index=False)):
             own = self.row_formats[row] if self.row_formats else None
-            yield [cell(v, spec and (own or spec)) for v, spec in zip(values, specs, strict=True)]
+            yield [
+                (cell(value, spec and (own or spec)), _cell_class(value, spec))
+                for value, spec in zip(values, specs, strict=True)
+            ]
 
 
 @dataclass(frozen=True)
@@ -62,8 +68,7 @@ class Note:
 class Facts:
     title: str
     values: Mapping[str, str]
-    wide: bool = False
-    commands: Sequence[str] = field(default_factory=tuple)
+    commands: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -105,6 +110,12 @@ def cell(value: Any, spec: str = "") -> str:
     # A figure that rounds to nothing has no sign.
     signless = f"+z{spec[1:]}" if spec.startswith("+") else f"z{spec}"
     return format(float(value), signless).replace("-", "−")
+
+
+def _cell_class(value: Any, spec: str) -> str:
+    if spec == P_VALUE and pd.notna(value) and value <= LEVEL:
+        return "passes"
+    return "" if spec else "text"
 
 
 def amount(value: float) -> str:

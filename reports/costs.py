@@ -7,12 +7,11 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from zipline_statarb.evaluation.bridge import attribute_run
 from zipline_statarb.evaluation.cost_comparison import CostComparison
 from zipline_statarb.evaluation.run import Run
 from zipline_statarb.portfolio.costs import BASIS_POINT
 from zipline_statarb.reports import plots
-from zipline_statarb.reports.blocks import Block, Chart, Note, Table, amount, cell
+from zipline_statarb.reports.blocks import Block, Chart, Note, Table, amount
 from zipline_statarb.reports.figures import measure
 from zipline_statarb.reports.tracks import Track, command
 
@@ -70,15 +69,14 @@ def rate_blocks(track: Track) -> Iterator[Block]:
 
 def _by_year(track: Track) -> Chart:
     sums = track.returns.groupby(track.returns.index.year).sum()
-    years, costs = plots.labels(sums.index), sums["net"] - sums["gross"]
+    costs = sums["net"] - sums["gross"]
+    net = {"type": "scatter", "mode": "markers", "marker": {"color": plots.BLUE, "size": 7}}
     traces = [
-        {"type": "bar", "x": years, "y": values.to_numpy(), "name": name, "marker": {"color": c}}
-        for name, values, c in (("Gross", sums["gross"], plots.GREY), ("Costs", costs, plots.RED))
+        plots.columns(sums["gross"], "Gross", plots.GREY),
+        plots.columns(costs, "Costs", plots.RED),
+        plots.columns(sums["net"], "Net", plots.BLUE) | net,
     ]
-    net = {"x": years, "y": sums["net"].to_numpy()}
-    traces.append(plots.dots([], None, "Net", plots.BLUE) | net)
-    x, y = {"type": "category", "showgrid": False, "nticks": 10}, plots.axis("Return", ".1%")
-    spec = plots.figure(traces, x, y, 250, barmode="relative", hovermode="x unified")
+    spec = plots.by_period(traces, plots.axis("Return", ".1%"), 250)
     caption = "Sums of daily returns."
     if sums["gross"].sum() > 0:
         caption += f" Costs took {-costs.sum() / sums['gross'].sum():.0%} of the gross return."
@@ -91,20 +89,18 @@ def account_blocks(track: Track) -> Iterator[Block]:
         return
     run = account.run
     yield Note(
-        f"What follows is the run {account.source}: {account.name}, {run.start:%Y-%m-%d} to "
-        f"{run.end:%Y-%m-%d}, from a capital of {amount(run.settings.capital)}."
+        f"The rest of this section is about the run “{account.source}”: {account.name}, "
+        f"{run.start:%Y-%m-%d} to {run.end:%Y-%m-%d}, from {amount(run.settings.capital)}."
     )
-    if account.costs is None:
+    found = account.attribution
+    if account.costs is None or found is None:
         yield Note("It filled no orders.")
         return
-    found = attribute_run(run)
     yield from _bridge(found.bridge)
-    yield _commissions(account.costs)
+    yield _commissions(account.costs, account.financed)
     if account.costs.capacity is not None:
         yield from _capacity(account.costs.capacity, run)
-    if found.by_feature is not None:
-        yield _by_feature(found.by_feature)
-    yield _costliest(run, wide=found.by_feature is None)
+    yield from _costliest(run)
     for note in dict.fromkeys([*found.notes, *account.costs.notes]):
         if note not in run.notes:
             yield Note(note)
@@ -117,9 +113,10 @@ def _bridge(bridge: pd.DataFrame) -> Iterator[Block]:
     starts.iloc[-1] = 0.0
     colours = [plots.GREY, *plots.by_sign(steps)[1:-1], plots.INK]
     trace = plots.bars(steps, "", colours, base=starts.tolist(), hoverinfo="skip")
-    trace["y"] = [f"{name}  <b>{cell(step, '+.2%')}</b>" for name, step in steps.items()]
+    trace["y"] = plots.valued(steps, ".2%")
     x = plots.axis("Mean yearly return", ".1%")
-    spec = plots.figure([trace], x, plots.rows_axis(), 60 + 28 * len(lines), bargap=0.35)
+    spec = plots.by_row([trace], x, lines.index, margin={"t": 8, "b": 46})
+    spec["layout"]["height"] = 54 + 28 * len(lines)
     caption = "Each step is measured as the run goes, and none is a remainder."
     yield Chart("bridge", "The bridge from the model to the account", caption, spec)
     columns = {
@@ -132,7 +129,7 @@ def _bridge(bridge: pd.DataFrame) -> Iterator[Block]:
     yield Table("bridge", "The bridge in money", caption, lines.reset_index(), columns)
 
 
-def _commissions(costs: CostComparison) -> Table:
+def _commissions(costs: CostComparison, financed: bool) -> Table:
     columns = {
         "commission": ("Commission", ""),
         "paid": ("Paid", _MONEY),
@@ -141,7 +138,8 @@ def _commissions(costs: CostComparison) -> Table:
         "net_return": ("Mean yearly return", ".2%"),
         "net_sharpe": ("Net Sharpe", ".2f"),
     }
-    caption = "The same orders priced again, the run's own commission first. Returns are over cash."
+    caption = "The same orders priced again, the run's own commission first."
+    caption += " Returns are over the base rate." * financed
     frame = costs.commissions.reset_index()
     return Table("commissions", "Commissions side by side", caption, frame, columns, wide=True)
 
@@ -150,7 +148,7 @@ def _capacity(capacity: pd.DataFrame, run: Run) -> Iterator[Block]:
     names, sharpes = [amount(capital) for capital in capacity.index], capacity["net_sharpe"]
     trace = plots.line(sharpes, "Net Sharpe", plots.BLUE, 2, mode="lines+markers")
     trace |= {"text": names, "hovertemplate": "%{text}: %{y:.2f}<extra></extra>"}
-    ticks = {"tickvals": capacity.index.tolist(), "ticktext": names}
+    ticks = {"tickvals": capacity.index.tolist()[::2], "ticktext": names[::2]}
     x = {"type": "log", "title": {"text": "Capital"}, **ticks}
     y = plots.axis("Net Sharpe", ".2f", rangemode="tozero")
     best = sharpes.max()
@@ -178,38 +176,26 @@ def _capacity(capacity: pd.DataFrame, run: Run) -> Iterator[Block]:
     yield Table("capacity", "Costs by size", caption, frame, columns)
 
 
-def _by_feature(lines: pd.DataFrame) -> Chart:
-    parts = lines.drop(list(_LINES), errors="ignore").sort_values("net", ascending=False)
-    parts = parts[parts[["model", "costs"]].abs().sum(axis=1) >= 1]
-    traces = [
-        plots.bars(parts["model"] + parts["timing"], "Earned", plots.GREY),
-        plots.bars(parts["costs"], "Trading costs", plots.RED),
-        plots.dots(parts["net"], plots.labels(parts.index), "Net", plots.BLUE),
-    ]
-    x, height = plots.axis("P&L", ".3s"), plots.rows_height(len(parts))
-    layout = {"barmode": "relative", "bargap": 0.35, "hovermode": "y unified"}
-    caption = (
-        "Each feature holds its SHAP share of the book, and pays for the orders that it asked "
-        "for. The base value is what the model holds knowing nothing of a stock."
-    )
-    spec = plots.figure(traces, x, plots.rows_axis(), height, **layout)
-    return Chart("pnl_by_feature", "Where the money came from", caption, spec)
-
-
-def _costliest(run: Run, wide: bool) -> Table:
+def _costliest(run: Run) -> Iterator[Table]:
     charges = ["commission", "fees", "slippage"]
     orders = run.read("orders", ["date", "symbol", "filled", "price", *charges])
-    cost = orders[charges].sum(axis=1)
-    worst = orders.loc[cost[cost > 0].nlargest(_COSTLIEST * (2 - wide)).index]
-    worst = worst.assign(value=worst["filled"] * worst["price"], cost=cost[worst.index])
-    worst = worst.assign(bps=worst["cost"] / worst["value"].abs() / BASIS_POINT)
-    columns = {
-        "date": ("Date", "%Y-%m-%d"),
-        "symbol": ("Symbol", ""),
-        "filled": ("Shares", "+,.0f"),
-        "value": ("Value", "+,.0f"),
-        "cost": ("Cost", ",.0f"),
-        "bps": ("bp", ".1f"),
-    }
+    orders["value"], orders["cost"] = (
+        orders["filled"] * orders["price"],
+        orders[charges].sum(axis=1),
+    )
+    paid = orders[orders["cost"] > 0].assign(traded=orders["value"].abs())
+    if paid.empty:
+        return
+    by_stock = paid.groupby("symbol", observed=True)[["traded", "cost"]].sum().reset_index()
+    worst_orders, worst_stocks = (
+        rows.nlargest(_COSTLIEST, "cost").eval(f"bps = cost / traded / {BASIS_POINT}")
+        for rows in (paid, by_stock)
+    )
+    symbol, cost = {"symbol": ("Symbol", "")}, {"cost": ("Cost", _MONEY), "bps": ("bp", ".1f")}
+    sizes = {"filled": ("Shares", "+,.0f"), "value": ("Value", "+,.0f")}
+    columns = {"date": ("Date", "%Y-%m-%d"), **symbol, **sizes, **cost}
     caption = "Commission, fees and slippage. A minus sign marks a sale."
-    return Table("costliest_orders", "The costliest orders", caption, worst, columns, wide)
+    yield Table("costliest_orders", "The costliest orders", caption, worst_orders, columns)
+    columns = {**symbol, "traded": ("Value traded", _MONEY), **cost}
+    caption = "The same costs, over the whole run."
+    yield Table("costliest_stocks", "The costliest stocks", caption, worst_stocks, columns)

@@ -6,16 +6,18 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from zipline_statarb.evaluation.arm_figures import HALVES
 from zipline_statarb.evaluation.inquiry import LEVEL
+from zipline_statarb.evaluation.universes import AS_TRAINED
 from zipline_statarb.reports import plots
-from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Columns, Note, Table
+from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Columns, Note, Spec, Table
 from zipline_statarb.reports.tracks import Research, Track
 
 _SHARPES: Columns = {
+    "turnover": ("Daily turnover", ".1%"),
     "gross_sharpe": ("Gross Sharpe", ".2f"),
     "net_sharpe": ("Net Sharpe", ".2f"),
     "net_sharpe_se": ("Standard error", ".2f"),
-    "turnover": ("Daily turnover", ".1%"),
 }
 _ARMS: Columns = {
     "arm": ("Arm", ""),
@@ -27,6 +29,9 @@ _ARMS: Columns = {
     "control_sharpe": ("Best control", ".2f"),
     "control_p_adjusted": ("p, corrected", P_VALUE),
 }
+# A control that has fallen this far below every arm is of no more interest.
+_FRONTIER_DEPTH = 0.4
+_MOST_SEEDED_ARMS = 12
 _CONTROLS = {"smooth": "Smoothed", "band": "No-trade band", "penalty": "Turnover penalty"}
 # Each of these tables of the evaluation is shown as it is: its title, caption and columns.
 _PLAIN_TABLES: dict[str, tuple[str, str, Columns]] = {
@@ -45,7 +50,7 @@ _PLAIN_TABLES: dict[str, tuple[str, str, Columns]] = {
         "Does any arm pass?",
         f"How many arms pass at {LEVEL:.0%}, alone and after Romano and Wolf's correction.",
         {
-            "question": ("It", ""),
+            "question": ("The arm", ""),
             "arms": ("Arms", ".0f"),
             "pass_alone": ("Pass alone", ".0f"),
             "trials": ("Trials counted", ",.0f"),
@@ -85,15 +90,12 @@ def arms_blocks(track: Track) -> Iterator[Block]:
     research = track.research
     if research is None:
         return
-    caption = (
-        f"At {research.study.settings.cost_bps:g}bp, the headline first. The standard error is of "
-        "the net Sharpe. "
-    )
+    caption = f"In the study, at {research.study.settings.cost_bps:g}bp, the headline first. "
     if research.evaluation:
         caption += (
-            "Each p is one-sided and tests the figure on its left: above zero, above the model "
-            "alone, above the model slowed to the same turnover. Corrected ones allow for all "
-            f"that was tried ({research.evaluation.headline.trials} trials); under {LEVEL} passes."
+            "The p-values ask in turn whether net Sharpe is above zero, above its model's alone, "
+            "and above that of its best control: the model slowed to the same turnover. Corrected "
+            f"ones allow for all that was tried. Those of {LEVEL} or less are marked."
         )
     else:
         caption += "The best of many arms looks better than it is."
@@ -117,15 +119,19 @@ def study_blocks(track: Track) -> Iterator[Block]:
     for name, (title, caption, columns) in _PLAIN_TABLES.items():
         if len(table := research.table(name)):
             yield Table(name, title, caption, table, columns, wide=name == "holdout")
-    yield from _robustness(research)
+    yield _robustness(research)
     if len(alphas := research.table("alphas", arm=research.study.headline)):
         yield _alphas(alphas, research.study.headline)
     rest = f"Every table of the evaluation is in {research.evaluation.folder}."
-    yield Note(" ".join([rest, *dict.fromkeys(research.evaluation.left_out.values())]))
+    left_out: dict[str, list[str]] = {}
+    for name, reason in research.evaluation.left_out.items():
+        left_out.setdefault(reason, []).append(name)
+    reasons = [f"Left out: {', '.join(names)}. {reason}" for reason, names in left_out.items()]
+    yield Note(" ".join([rest, *reasons]))
 
 
 def _frontier(research: Research, model: str) -> Chart:
-    def points(rows: pd.DataFrame, name: str, colour: str, size: int = 7) -> dict:
+    def points(rows: pd.DataFrame, name: str, colour: str, size: int = 7) -> Spec:
         hover = "%{text}: %{y:.2f} at %{x:.1%}<extra></extra>"
         trace = plots.dots(rows["turnover"], rows["net_sharpe"].to_numpy(), name, colour)
         trace["marker"] |= {"size": size, "line": {"color": "#ffffff", "width": 1}}
@@ -153,47 +159,47 @@ def _frontier(research: Research, model: str) -> Chart:
             "lies above them."
         )
     x = plots.axis("Daily turnover", ".1%", rangemode="tozero")
-    spec = plots.figure(traces, x, plots.axis("Net Sharpe", ".2f"), 330, showlegend=True)
+    y = plots.axis("Net Sharpe", ".2f")
+    floor = own["net_sharpe"].min() - _FRONTIER_DEPTH
+    if len(frontier) and frontier["net_sharpe"].min() < floor:
+        y["range"] = [floor, max(own["net_sharpe"].max(), frontier["net_sharpe"].max()) + 0.08]
+    spec = plots.figure(traces, x, y, 330, showlegend=True)
     return Chart("frontier", "The turnover frontier", caption, spec, research.table("seeds").empty)
 
 
 def _seeds(seeds: pd.DataFrame, research: Research) -> Chart:
     models = research.study.settings.models
     rows = seeds[seeds["arm"].isin(research.arms.index)]
-    # The page has room for the models and for the first of their arms.
     names = sorted(
         rows["arm"].unique(), key=lambda arm: arm not in (research.study.headline, *models)
     )
-    rows = rows.set_index("arm").loc[names[:12]]
-    together = research.arms.loc[names[:12], "net_sharpe"]
+    names = names[:_MOST_SEEDED_ARMS]
+    rows, together = rows.set_index("arm").loc[names], research.arms.loc[names, "net_sharpe"]
     each = plots.dots(rows["net_sharpe"], plots.labels(rows.index), "One seed", plots.GREY)
     each |= {"text": [f"seed {seed}" for seed in rows["seed"]]}
     averaged = plots.dots(together, plots.labels(together.index), "Seeds averaged", plots.BLUE)
     averaged["marker"] |= {"symbol": "diamond", "size": 9}
     x = plots.axis("Net Sharpe", ".2f", rangemode="tozero")
-    spec = plots.figure([each, averaged], x, plots.rows_axis() | {"showgrid": True}, 330)
+    spec = plots.by_row([each, averaged], x, names, hovermode="closest")
     caption = "The same training from other random starts. A gain within this spread is fragile."
     return Chart("seeds", "The spread over seeds", caption, spec)
 
 
-def _robustness(research: Research) -> Iterator[Table]:
+def _robustness(research: Research) -> Chart:
     arm = research.study.headline
     cases = {
-        "periods": lambda row: row.period if not row.period.isdigit() else None,
+        "periods": lambda row: row.period in HALVES and row.period,
         "sensitivity": lambda row: f"{row.setting} = {row.value}",
-        "universes": lambda row: f"universe = {row.universe}, {row.models}",
+        "universes": lambda row: row.models != AS_TRAINED and f"{row.universe}, {row.models}",
         "variants": lambda row: row.variant,
     }
-    rows = [
-        {"case": case, **{column: getattr(row, column) for column in _SHARPES}}
-        for name, label in cases.items()
-        for row in research.table(name, arm=arm).itertuples()
-        if (case := label(row))
-    ]
-    if rows:
-        caption = f"{arm} in each half of its history, and with one thing changed at a time."
-        columns = {"case": ("", ""), **_SHARPES}
-        yield Table("robustness", "How fragile is it?", caption, pd.DataFrame(rows), columns)
+    rows = {"as it stands": research.arms.loc[arm]}
+    for name, label in cases.items():
+        found = research.table(name, arm=arm).iterrows()
+        rows |= {label(row): row for _, row in found if label(row)}
+    caption = f"{arm} in each half, and with one thing changed at a time. With 95% intervals."
+    spec = plots.forest(pd.DataFrame(rows).T, "Net Sharpe")
+    return Chart("robustness", "How fragile is it?", caption, spec)
 
 
 def _alphas(alphas: pd.DataFrame, arm: str) -> Table:

@@ -10,11 +10,13 @@ import pandas as pd
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import Block, Chart, Note
+from zipline_statarb.reports.handoffs import held_values
 from zipline_statarb.reports.tracks import Track, command
 from zipline_statarb.study.panel import Panel
 
 # A hedged book's exposures are rounding errors, which must not fill the scale.
 _LEAST_BETA, _LEAST_SECTOR_PERCENT = 0.05, 1.0
+_NEGLIGIBLE_BETA = 0.005
 _FEWEST_DAYS_FOR_BETAS = 60
 _FEWEST_YEARS = 4
 
@@ -22,7 +24,7 @@ _FEWEST_YEARS = 4
 def exposure_blocks(track: Track) -> Iterator[Block]:
     if track.leading:
         try:
-            weights = held_weights(track)
+            weights = _held_weights(track)
         except StatarbError as error:
             yield Note(f"No exposures. {error}")
         else:
@@ -39,16 +41,12 @@ def exposure_blocks(track: Track) -> Iterator[Block]:
     yield from _realised(track)
 
 
-def held_weights(track: Track) -> pd.DataFrame:
+def _held_weights(track: Track) -> pd.DataFrame:
     """By date and symbol: a run's positions over its equity, or an arm's target weights."""
     if track.run is None:
         assert track.research
         return track.research.study.weights(track.arm)
-    daily, held = track.run.daily, track.run.read("holdings")
-    symbols = held["symbol"].astype("category").cat
-    values = np.zeros((len(daily), len(symbols.categories)))
-    values[daily.index.get_indexer(held["date"]), symbols.codes] = held["shares"] * held["price"]
-    return pd.DataFrame(values, daily.index, symbols.categories).div(daily["portfolio_value"], 0)
+    return held_values(track.run).div(track.run.daily["portfolio_value"], axis=0)
 
 
 def periods(dates: pd.DatetimeIndex) -> pd.Index:
@@ -56,7 +54,9 @@ def periods(dates: pd.DatetimeIndex) -> pd.Index:
     return dates.to_period("Y" if dates.year.nunique() >= _FEWEST_YEARS else "Q").astype(str)
 
 
-def factor_exposures(weights: pd.DataFrame, panel: Panel, symbols: tuple[str, ...]) -> pd.DataFrame:
+def _factor_exposures(
+    weights: pd.DataFrame, panel: Panel, symbols: tuple[str, ...]
+) -> pd.DataFrame:
     """By date, the sum of weight times loading. A stock outside the universe has no loading."""
     dates = weights.index.intersection(panel.dates)
     table = weights.reindex(columns=list(symbols), fill_value=0.0).loc[dates].to_numpy()
@@ -87,7 +87,7 @@ def _sectors(weights: pd.DataFrame, track: Track) -> Iterator[Block]:
         return
     sector = track.bundle.sectors.reindex(weights.columns).fillna("(unknown)").to_numpy()
     table = weights.groupby(periods(weights.index)).mean().T.groupby(sector).sum() * 100
-    caption = "Mean net weight, in percent. Sectors are today's, and play no part in decisions."
+    caption = "Mean net weight, in percent. Sectors are undated, and play no part in decisions."
     spec = plots.heat_map(table, ".1f", least=_LEAST_SECTOR_PERCENT)
     yield Chart("sector_exposure", "Sector exposure", caption, spec, wide=True)
 
@@ -96,17 +96,22 @@ def _intended(weights: pd.DataFrame, track: Track) -> Iterator[Block]:
     if track.research is None:
         return
     data = track.research.study.data
-    exposures = factor_exposures(weights, data.panel, data.symbols)
+    exposures = _factor_exposures(weights, data.panel, data.symbols)
     if exposures.empty:
         return
     largest = exposures.abs().max(axis=1)
+    if largest.max() < _NEGLIGIBLE_BETA:
+        yield Note(
+            f"By the loadings known each day, no exposure to any of the {exposures.shape[1]} hedged "
+            f"factors ever reached {_NEGLIGIBLE_BETA}."
+        )
+        return
     caption = (
         "Each day's largest exposure to a hedged factor, by the loadings known that day. "
         f"It averages {largest.mean():.3f}, where 1 is the whole book in one factor."
     )
-    y = plots.axis("Largest exposure", ".3f", range=[0, 1.05 * max(largest.max(), _LEAST_BETA)])
-    y["range"][0] = -0.03 * y["range"][1]
-    spec = plots.over_time([plots.line(largest, "Largest exposure", plots.BLUE, 1.5)], y, 130)
+    y = plots.axis("Largest exposure", ".3f", rangemode="tozero")
+    spec = plots.over_time([plots.line(largest, "Largest exposure", plots.BLUE, 1)], y, 170)
     yield Chart("hedged_exposure", "Factor exposure, as planned", caption, spec, wide=True)
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-import numpy as np
 import pandas as pd
 
 from zipline_statarb.attribution.tables import BASE_VALUE
@@ -12,10 +11,8 @@ from zipline_statarb.errors import StatarbError
 from zipline_statarb.models.threshold import THRESHOLD_RULE
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Note, Table
-from zipline_statarb.reports.figures import measure
-from zipline_statarb.reports.summary import ERRORS_IN_95
+from zipline_statarb.reports.regimes import regime_attributions, regime_returns
 from zipline_statarb.reports.tracks import Research, Track
-from zipline_statarb.study.legs import REGIMES
 
 _METRICS = {"net_sharpe": "Net Sharpe", "gross_sharpe": "Gross Sharpe", "turnover": "Turnover"}
 
@@ -51,7 +48,15 @@ def arm_blocks(track: Track) -> Iterator[Block]:
     arm = research.study.arm(track.arm)
     if arm.rule and not arm.control:
         yield from _multipliers(research, str(arm))
-    yield from _regimes(track, research)
+    yield from regime_returns(track, research)
+    by_regime, path = (
+        research.table("regime_attributions", model=track.model),
+        research.table("path", arm=track.arm),
+    )
+    if len(by_regime):
+        yield regime_attributions(by_regime, wide=path.empty)
+    if len(path):
+        yield _gain_by_feature(path, wide=by_regime.empty)
 
 
 def _attributions(research: Research, model: str, span: str) -> pd.DataFrame:
@@ -69,7 +74,7 @@ def _unevaluated(research: Research) -> Iterator[Note]:
 def _gross_against_net(trading: pd.DataFrame, order: pd.Index, model: str) -> Chart:
     by_feature = trading[list(_METRICS)].groupby("feature")
     means, errors = by_feature.mean().loc[order], by_feature.sem().loc[order]
-    margins = plots.whiskers(errors["net_sharpe"] * ERRORS_IN_95)
+    margins = plots.whiskers(errors["net_sharpe"])
     names = plots.labels(order)
     traces = [
         plots.dots(means["gross_sharpe"], names, "Gross", plots.AMBER),
@@ -77,8 +82,7 @@ def _gross_against_net(trading: pd.DataFrame, order: pd.Index, model: str) -> Ch
             means["net_sharpe"], names, "Net, with 95% interval", plots.BLUE, error_x=margins
         ),
     ]
-    x, y = plots.axis("Sharpe ratio", ".2f"), plots.rows_axis() | {"showgrid": True}
-    spec = plots.figure(traces, x, y, plots.rows_height(len(order)) + 20, hovermode="y unified")
+    spec = plots.by_row(traces, plots.axis("Sharpe ratio", ".2f"), order)
     caption = (
         f"Whether {model} would gain by leaning more on each feature, over the traded years. "
         "They sum to zero. Net left of gross means that the feature's trading is dear."
@@ -89,8 +93,7 @@ def _gross_against_net(trading: pd.DataFrame, order: pd.Index, model: str) -> Ch
 def _turnover(trading: pd.DataFrame, order: pd.Index, model: str) -> Chart:
     means = trading["turnover"].groupby("feature").mean()[order]
     trace = plots.bars(means, "Turnover", plots.by_sign(-means))
-    x, height = plots.axis("Daily turnover", ".1%"), plots.rows_height(len(order)) + 20
-    spec = plots.figure([trace], x, plots.rows_axis(), height, bargap=0.4, margin={"t": 34})
+    spec = plots.by_row([trace], plots.axis("Daily turnover", ".1%"), order)
     caption = (
         f"The same for turnover. Features on the right make {model} trade more, and those on the "
         "left steady it."
@@ -131,8 +134,8 @@ def _persistence(validation: pd.DataFrame, trading: pd.DataFrame) -> Chart:
     trace["marker"] |= {"size": 5, "opacity": 0.45}
     x, y = plots.axis("In validation", ".2f"), plots.axis("When traded", ".2f")
     caption = (
-        "A dot for each feature and refit. Multipliers can add to the gross return only if the "
-        "cloud slopes upward."
+        "A dot for each feature and refit. Multipliers bet that what helped in validation will "
+        "help next, which would slope the cloud upward."
     )
     spec = plots.figure([trace], x, y, 270)
     return Chart("persistence", "Does net Sharpe attribution last?", caption, spec)
@@ -176,52 +179,11 @@ def _multipliers(research: Research, arm: str) -> Iterator[Block]:
     yield Chart("multipliers", "Multipliers over time", caption, spec, wide=True)
 
 
-def _regimes(track: Track, research: Research) -> Iterator[Block]:
-    # A day's own label has seen that day's returns, so each takes the one from the close before.
-    known = research.regimes.shift().reindex(track.returns.index)
-    year = track.periods_per_year
-    rows = [
-        {
-            "regime": regime,
-            "days": len(days),
-            "gross_sharpe": measure("sharpe_ratio", days["gross"], year),
-            "net_sharpe": measure("sharpe_ratio", days["net"], year),
-            "error": np.sqrt(year / len(days)),
-            "volatility": measure("annual_volatility", days["net"], year),
-            "turnover": days["turnover"].mean(),
-        }
-        for regime, days in track.returns.groupby(known)
-    ]
-    columns = {
-        "regime": ("Regime", ""),
-        "days": ("Days", ",.0f"),
-        "gross_sharpe": ("Gross Sharpe", ".2f"),
-        "net_sharpe": ("Net Sharpe", ".2f"),
-        "error": ("Rough error", ".2f"),
-        "volatility": ("Volatility", ".1%"),
-        "turnover": ("Daily turnover", ".1%"),
-    }
+def _gain_by_feature(path: pd.DataFrame, wide: bool) -> Chart:
+    gains = path.set_index("feature")["gain"].sort_values(ascending=False)
+    trace = plots.bars(gains, "Gain", plots.by_sign(gains))
+    spec = plots.by_row([trace], plots.axis("Net Sharpe", ".2f"), gains.index)
     caption = (
-        "A day is turbulent if, at the close before, the median stock was more volatile than was "
-        "usual in training."
+        f"Their whole gain over the model alone, {gains.sum():+z.2f}, split among the features."
     )
-    by_regime = research.table("regime_attributions", model=track.model)
-    if rows:
-        frame = pd.DataFrame(rows)
-        yield Table("regimes", "Calm and turbulent days", caption, frame, columns, by_regime.empty)
-    if len(by_regime):
-        yield _regime_attributions(by_regime)
-
-
-def _regime_attributions(by_regime: pd.DataFrame) -> Chart:
-    means = by_regime.groupby(["feature", "regime"])["net_sharpe"].mean().unstack()
-    means = means.loc[means.mean(axis=1).sort_values(ascending=False).index]
-    traces = [
-        plots.dots(means[regime], plots.labels(means.index), regime.title(), colour)
-        for regime, colour in zip(REGIMES, (plots.BLUE, plots.AMBER), strict=True)
-        if regime in means
-    ]
-    x, y = plots.axis("Net Sharpe", ".2f"), plots.rows_axis() | {"showgrid": True}
-    spec = plots.figure(traces, x, y, plots.rows_height(len(means)), hovermode="y unified")
-    caption = "Mean attribution in validation, on each kind of day."
-    return Chart("regime_attribution", "Features by regime", caption, spec)
+    return Chart("multiplier_gain", "What the multipliers added", caption, spec, wide)

@@ -65,9 +65,7 @@ def _equity(track: Track) -> Chart:
         plots.line(figures.growth(track.returns["gross"]), "Gross", plots.GREY),
         plots.line(figures.growth(track.returns["net"]), "Net of costs", plots.BLUE, 2),
     ]
-    caption = "Compounded, and out of sample throughout. The gap between the lines is the costs."
-    if track.arm is None:
-        caption = "Compounded. The gap between the lines is the costs."
+    caption = "Compounded. The gap between gross and net is the costs."
     if track.run and track.financed:
         account = figures.growth(track.run.returns["net"])
         traces.append(plots.line(account, "The account, with interest", plots.AMBER, 1))
@@ -116,11 +114,10 @@ def _rolling_sharpe(track: Track) -> Iterator[Chart]:
     window = year if days >= 2 * year else year // 4
     if days <= window:
         return
-    traces = [
-        plots.line(_weekly(figures.rolling_sharpe(track.returns[kind], window, year)), kind, colour)
-        for kind, colour in (("gross", plots.GREY), ("net", plots.BLUE))
-    ]
-    traces = [trace | {"name": trace["name"].title()} for trace in traces]
+    traces = []
+    for kind, colour in ("gross", plots.GREY), ("net", plots.BLUE):
+        rolling = figures.rolling_sharpe(track.returns[kind], window, year)
+        traces.append(plots.line(_weekly(rolling), kind.title(), colour))
     noise = 2 * (year / window) ** 0.5
     caption = f"Over the last {window} sessions. Luck alone moves it by about ±{noise:.0f}."
     spec = plots.over_time(traces, plots.axis("Sharpe ratio", ".2f"))
@@ -144,7 +141,7 @@ def _monthly(track: Track) -> Chart:
     table.columns = [*calendar.month_abbr[1:], "Year"]
     months = plots.heat_map(table.assign(Year=float("nan")), ".1f")
     # A year moves more than a month, so it has a colour scale of its own.
-    months["data"] += plots.heat_map(table[["Year"]], ".1f")["data"]
+    months["data"] += plots.heat_map(table[["Year"]].reindex(columns=table.columns), ".1f")["data"]
     caption = "Net of costs, in percent. The first and last years may be partial."
     return Chart("monthly_returns", "Monthly returns", caption, months, wide=True)
 

@@ -4,19 +4,21 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable, Sequence
+from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from zipline_statarb.reports.blocks import Spec
+from zipline_statarb.reports.blocks import Spec, cell
 
 INK, MUTED, GRID = "#1b2430", "#5b6673", "#e9ecef"
 BLUE, GREY, RED, AMBER, TEAL = "#1f4e79", "#a3acb7", "#b4452f", "#c98a1b", "#2f8f83"
 SERIES = (BLUE, AMBER, TEAL, RED, "#7a5ea8", "#6fa8d6", "#7b8794", "#8c6d46")
-_FONT = "Inter, system-ui, -apple-system, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
+_FONT = "Inter, -apple-system, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
 _RED_TO_BLUE = [[0, "#d9775f"], [0.5, "#ffffff"], [1, "#5b93c7"]]
+_ERRORS_IN_95 = NormalDist().inv_cdf(0.975)
 _ROW_HEIGHT = 21
 # Beyond this many columns a heat map's cells are too narrow for their figures.
 _MOST_LABELLED = 21
@@ -28,6 +30,7 @@ def template() -> Spec:
         "gridcolor": GRID,
         "zerolinecolor": GREY,
         "zerolinewidth": 1,
+        "ticks": "",
         "ticklabelstandoff": 5,
         "title": {"font": {"size": 12}, "standoff": 8},
     }
@@ -65,18 +68,43 @@ def axis(title: str, digits: str, **more: Any) -> Spec:
     return {"title": {"text": title}, "tickformat": ticks, "hoverformat": digits, **more}
 
 
-def rows_axis() -> Spec:
-    """Names down the side, the first on top."""
-    return {"type": "category", "autorange": "reversed", "dtick": 1, "showgrid": False}
+def by_row(traces: Sequence[Spec], x: Spec, names: Iterable[Any], **layout: Any) -> Spec:
+    """A chart with `names` down the side. Two of these with as many names line up."""
+    rows = len(list(names))
+    y = _rows_axis(rows) | {"showgrid": traces[0]["type"] != "bar"}
+    usual = {"margin": {"t": 32, "b": 46}, "hovermode": "y unified", "bargap": 0.4}
+    return figure(traces, x, y, 78 + _ROW_HEIGHT * rows, **usual | layout)
 
 
-def rows_height(rows: int) -> int:
-    return 76 + _ROW_HEIGHT * rows
+def forest(estimates: pd.DataFrame, title: str = "") -> Spec:
+    """Each row's `net_sharpe` with its 95% interval. The first is the one that is judged."""
+    sharpes = estimates["net_sharpe"]
+    colours = [BLUE, *[MUTED] * (len(estimates) - 1)]
+    errors = whiskers(estimates["net_sharpe_se"])
+    trace = dots(sharpes, valued(sharpes, ".2f"), "", colours, error_x=errors, hoverinfo="x")
+    x, height = axis(title, ".2f", rangemode="tozero"), 34 + 22 * bool(title) + 22 * len(sharpes)
+    return figure([trace], x, _rows_axis(len(sharpes)), height, showlegend=False)
+
+
+def valued(values: pd.Series, spec: str) -> list[str]:
+    """Each name with its value beside it."""
+    return [f"{plain(name)}  <b>{cell(value, spec)}</b>" for name, value in values.items()]
+
+
+def _rows_axis(rows: int) -> Spec:
+    return {"type": "category", "range": [rows - 0.5, -0.5], "dtick": 1, "showgrid": False}
+
+
+def by_period(traces: Sequence[Spec], y: Spec, height: int) -> Spec:
+    x = {"type": "category", "showgrid": False, "nticks": 10}
+    return figure(traces, x, y, height, barmode="relative", hovermode="x unified")
 
 
 def over_time(traces: Sequence[Spec], y: Spec, height: int = 240) -> Spec:
     x = {"type": "date", "showgrid": False, "hoverformat": "%Y-%m-%d"}
-    return figure(traces, x, y, height, hovermode="x unified", showlegend=len(traces) > 1)
+    # One left margin for all, so that the dates of stacked charts line up.
+    layout = {"hovermode": "x unified", "showlegend": len(traces) > 1, "margin": {"l": 70}}
+    return figure(traces, x, y, height, **layout)
 
 
 def line(values: pd.Series, name: str, colour: str, width: float = 1.5, **more: Any) -> Spec:
@@ -111,6 +139,12 @@ def bars(values: pd.Series, name: str, colour: str | Sequence[str], **more: Any)
     }
 
 
+def columns(values: pd.Series, name: str, colour: str) -> Spec:
+    """An upright bar for each name in the index."""
+    sideways = bars(values, name, colour)
+    return sideways | {"orientation": "v", "x": sideways["y"], "y": sideways["x"]}
+
+
 def dots(x: ArrayLike, y: Any, name: str, colour: str | Sequence[str], **more: Any) -> Spec:
     return {
         "type": "scatter",
@@ -123,8 +157,9 @@ def dots(x: ArrayLike, y: Any, name: str, colour: str | Sequence[str], **more: A
     }
 
 
-def whiskers(margins: ArrayLike) -> Spec:
-    return {"array": np.asarray(margins, float), "color": GREY, "thickness": 1.3, "width": 0}
+def whiskers(standard_errors: ArrayLike) -> Spec:
+    margins = np.asarray(standard_errors, float) * _ERRORS_IN_95
+    return {"array": margins, "color": GREY, "thickness": 1.3, "width": 0}
 
 
 def by_sign(values: pd.Series) -> list[str]:
@@ -171,4 +206,4 @@ def heat_map(table: pd.DataFrame, digits: str, centre: float = 0.0, least: float
         "hoverongaps": False,
     }
     x = {"type": "category", "side": "top", "showgrid": False}
-    return figure([trace], x, rows_axis(), 40 + _ROW_HEIGHT * len(table))
+    return figure([trace], x, _rows_axis(len(table)), 40 + _ROW_HEIGHT * len(table))

@@ -30,9 +30,9 @@ def study_blocks(track: Track) -> Iterator[Block]:
         "hold-out": holdout,
     }
     commands = [train_command(study), command("evaluate", study.path)]
-    yield Facts("The study", data, wide=True, commands=commands)
-    yield Facts("Its settings", _typed(settings), wide=True)
-    yield Facts("Trained with", {"zipline-statarb": facts["written_by"], **facts["versions"]}, True)
+    yield Facts("The study", data, commands=commands)
+    yield Facts("Its settings", _typed(settings))
+    yield Facts("Trained with", {"zipline-statarb": facts["written_by"], **facts["versions"]})
 
 
 def run_blocks(track: Track) -> Iterator[Block]:
@@ -48,7 +48,7 @@ def run_blocks(track: Track) -> Iterator[Block]:
     }
     # A run with models of its own came from an algorithm file that we do not know.
     commands = [run.command] if run.command and not facts["own_models"] else []
-    yield Facts(f"The run {track.account.source}", values, wide=True, commands=commands)
+    yield Facts(f"The run “{track.account.source}”", values, commands=commands)
 
 
 def train_command(study: Study) -> str:

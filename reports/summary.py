@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS
 from zipline_statarb.inference import sharpe_interval, sharpe_standard_error
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Note, Summary, Tile, amount, cell
-from zipline_statarb.reports.figures import measure
+from zipline_statarb.reports.figures import drawdown, measure
 from zipline_statarb.reports.tracks import Research, Track
 
-ERRORS_IN_95 = NormalDist().inv_cdf(0.975)
+_RECENT_YEARS = 3
+_CONTROLS = {"smooth": "smoothing", "band": "a band", "penalty": "a penalty"}
 _LATER_FILLS = {"next_open": "Filled at the next open", "next_close": "Filled at the next close"}
 
 
@@ -67,22 +68,18 @@ def _answer(track: Track, low: float) -> tuple[str, str]:
         return f"{made}, but is not yet tested for luck.", "doubtful"
     passed = "It earned more than luck would give"
     assert track.research
-    placebos = track.research.table("placebos")
-    if len(placebos):
-        own = track.arm == track.research.study.headline
-        if placebos["headline_gain_p"].max() > LEVEL if own else _within_reach(tests, placebos):
-            return f"{passed}, but a book with no model comes close.", "doubtful"
+    if len(placebos := track.research.table("placebos")):
+        # Only the headline is tested against them, so the others go by their own intervals.
+        close = placebos["net_sharpe"].max() >= low
+        if track.arm == track.research.study.headline:
+            close = placebos["headline_gain_p"].max() > LEVEL or (close and track.run is not None)
+        if close:
+            return f"{passed}, but is not shown to beat a book with no model.", "doubtful"
     if tests.get("control_p_adjusted", 0) > LEVEL:
         return f"{passed}, but is not shown to beat simply trading less.", "doubtful"
     if _caveats(track):
         return f"{passed}, on terms that could flatter it.", "doubtful"
     return f"{passed}.", "good"
-
-
-def _within_reach(tests: pd.Series, placebos: pd.DataFrame) -> bool:
-    """Only the headline is tested against the placebos, so others go by their own interval."""
-    low = tests["net_sharpe"] - ERRORS_IN_95 * tests["net_sharpe_se"]
-    return bool(placebos["net_sharpe"].max() >= low)
 
 
 def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:
@@ -96,7 +93,7 @@ def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:
     yield Tile(f"Net Sharpe{over}", shown("sharpe_ratio", ".2f"), f"95% interval {low} to {high}")
     in_study = ", in the study" if track.run and len(tests) else ""
     if "best_control" in tests:
-        control = tests["best_control"].rpartition("@")[2]
+        control = _CONTROLS[tests["best_control"].rpartition("@")[2]]
         against = f"against {cell(tests['net_sharpe'], '.2f')}" if track.run else control
         detail = f"{against}; p {_equals(tests['control_p'])}"
         yield Tile(f"Best control{in_study}", cell(tests["control_sharpe"], ".2f"), detail)
@@ -108,9 +105,9 @@ def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:
         shown("annual_return", ".1%"),
         f"volatility {shown('annual_volatility', '.1%')}",
     )
-    yield Tile(
-        "Worst drawdown", shown("max_drawdown", ".1%"), f"Calmar {shown('calmar_ratio', '.2f')}"
-    )
+    now = drawdown(returns["net"]).iloc[-1]
+    ending = f"it ends {-now:.1%} down" if now < -0.0005 else "it ends at its peak"
+    yield Tile("Worst drawdown", shown("max_drawdown", ".1%"), ending)
     yield Tile(
         "Daily turnover",
         cell(returns["turnover"].mean(), ".1%"),
@@ -135,7 +132,8 @@ def _verdict(track: Track, interval: tuple[float, float]) -> tuple[str, list[str
             title = f"The study's verdict, on {found.headline.arm} at a flat cost"
         # The caveats have a place of their own.
         caveats = found.headline.caveats
-        return title, [s for s in found.verdict if not any(c in s for c in caveats)], None
+        sentences = [s for s in found.verdict if not any(caveat in s for caveat in caveats)]
+        return title, [re.sub(r"\bp ([=<]) ", "p\xa0\\1\xa0", s) for s in sentences], None
     low, high = (cell(end, ".2f") for end in interval)
     sentences = [
         f"The 95% interval of the net Sharpe, {low} to {high}, makes no allowance for the other "
@@ -153,39 +151,39 @@ def _caveats(track: Track) -> list[str]:
     if track.run is None:
         assert track.research
         return track.research.study.caveats
-    run, settings = track.run, track.run.settings
+    run = track.run
     found = [*run.caveats, *run.notes]
     if run.manifest["simulated"] and not run.caveats:
         found.append("The market is simulated.")
-    free = [line for line in ("commission", "slippage", "borrow") if not run.daily[line].any()]
-    if free and not run.fills.empty and not (free == ["borrow"] and settings.borrow_rate):
+    paid = {"commission": ["commission", "minimums"], "slippage": ["slippage"]}
+    if run.daily["short_value"].any():
+        paid["borrow fee"] = ["borrow"]
+    free = [name for name, lines in paid.items() if not run.daily[lines].any(axis=None)]
+    if free and not run.fills.empty:
         found.append(f"The run paid no {' or '.join(free)}.")
     return found
 
 
 def _rivals(track: Track) -> Chart:
     rows = {"This run" if track.run else "This arm": _sharpe(track)}
+    recent = round(_RECENT_YEARS * track.periods_per_year)
+    if len(track.returns) >= 2 * recent:
+        rows[f"Its last {_RECENT_YEARS} years"] = _sharpe(track, slice(-recent, None))
+    if track.account and not track.run and track.account.arm == track.arm:
+        shorter = len(track.account.returns) < 0.98 * len(track.returns)
+        rows["Traded under zipline" + ", fewer days" * shorter] = _sharpe(track.account)
     if track.research:
         rows |= _alternatives(track, track.research)
-    if track.account and not track.run and track.account.arm == track.arm:
-        rows["Traded under zipline" + _own_days(track.account, track)] = _sharpe(track.account)
-    table = pd.DataFrame(rows, ["sharpe", "error"]).T
-    colours = [plots.BLUE, *[plots.MUTED] * (len(table) - 1)]
-    names = [f"{name}  <b>{cell(value, '.2f')}</b>" for name, value in table["sharpe"].items()]
-    margins = plots.whiskers(table["error"] * ERRORS_IN_95)
-    trace = plots.dots(table["sharpe"], names, "", colours, error_x=margins)
-    x = plots.axis("", ".2f", rangemode="tozero")
-    spec = plots.figure([trace], x, plots.rows_axis(), 44 + 22 * len(table), showlegend=False)
-    return Chart("rivals", "Net Sharpe beside the alternatives", "With 95% intervals.", spec)
+    caption = "With 95% intervals."
+    if track.run and track.research:
+        caption += " The study's rows are over its own days, at its flat cost."
+    spec = plots.forest(pd.DataFrame(rows, ["net_sharpe", "net_sharpe_se"]).T)
+    return Chart("rivals", "Net Sharpe beside the alternatives", caption, spec)
 
 
-def _sharpe(track: Track) -> tuple[float, float]:
-    net, year = track.returns["net"], track.periods_per_year
+def _sharpe(track: Track, days: slice = slice(None)) -> tuple[float, float]:
+    net, year = track.returns["net"].iloc[days], track.periods_per_year
     return measure("sharpe_ratio", net, year), sharpe_standard_error(net, year)
-
-
-def _own_days(run: Track, arm: Track) -> str:
-    return ", fewer days" if len(run.returns) < 0.98 * len(arm.returns) else ""
 
 
 def _alternatives(track: Track, research: Research) -> dict[str, tuple[float, float]]:

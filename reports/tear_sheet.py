@@ -14,6 +14,7 @@ from zipline_statarb import progress
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.reports import costs, evidence, features, plots, provenance
 from zipline_statarb.reports.blocks import Block, Chart, Summary, Table
+from zipline_statarb.reports.earnings import earnings_blocks
 from zipline_statarb.reports.exposures import exposure_blocks
 from zipline_statarb.reports.page import Group, render
 from zipline_statarb.reports.performance import comparison_blocks, performance_blocks
@@ -39,6 +40,7 @@ def _parts(tracks: Sequence[Track]) -> Iterator[_Part]:
         yield _Part("Compared", lambda _: comparison_blocks(leading), lambda _: None)
     yield _Part("Performance", performance_blocks)
     yield _Part("Exposure", exposure_blocks)
+    yield _Part("Features", earnings_blocks, _account)
     yield _Part("Features", features.model_blocks, _model)
     yield _Part("Features", features.arm_blocks)
     yield _Part("Costs", costs.rate_blocks)

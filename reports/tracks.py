@@ -13,6 +13,7 @@ import pandas as pd
 
 from zipline_statarb.bundles import Bundle
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.bridge import RunAttribution, attribute_run
 from zipline_statarb.evaluation.cost_comparison import CostComparison, compare_costs
 from zipline_statarb.evaluation.findings import Evaluation
 from zipline_statarb.evaluation.run import TRADING_LINES, Run, in_bps
@@ -85,6 +86,10 @@ class Track:
     def costs(self) -> CostComparison | None:
         return compare_costs(self.run) if self.run and not self.run.fills.empty else None
 
+    @cached_property
+    def attribution(self) -> RunAttribution | None:
+        return attribute_run(self.run) if self.run and not self.run.fills.empty else None
+
     @property
     def paid_and_break_even(self) -> tuple[float, float]:
         """Trading costs in bp of the value traded: those paid, and those that leave nothing."""
@@ -155,7 +160,11 @@ def _study_behind(run: Run) -> Study | None:
     with suppress(StatarbError):
         study = run.open_study()
         traded = type(study.settings).parse(run.manifest["study_settings"])
-        if study.settings == traded and study.bundle_name == run.manifest["bundle"]["bundle"]:
+        # A run records its study's own fingerprint, unless it went on to later prices.
+        later = run.end > study.decision_dates[-1]
+        if study.settings == traded and (
+            later or study.manifest["bundle"] == run.manifest["bundle"]
+        ):
             return study
     return None
 

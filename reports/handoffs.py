@@ -1,0 +1,106 @@
+"""A run for pyfolio, a feature for alphalens, and SHAP values for shap's plots."""
+
+from __future__ import annotations
+
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.portfolio.prices import fill_delay
+
+if TYPE_CHECKING:
+    import shap
+
+    from zipline_statarb.evaluation.run import Run
+    from zipline_statarb.study.study import Study
+
+
+def held_values(run: Run) -> pd.DataFrame:
+    """The value of each position, by date and symbol."""
+    dates, held = run.daily.index, run.read("holdings")
+    symbols = held["symbol"].astype("category").cat
+    values = np.zeros((len(dates), len(symbols.categories)))
+    values[dates.get_indexer(held["date"]), symbols.codes] = held["shares"] * held["price"]
+    return pd.DataFrame(values, dates, symbols.categories)
+
+
+def to_pyfolio(run: Run) -> dict[str, Any]:
+    """The arguments of `pyfolio.create_full_tear_sheet(**to_pyfolio(run))`.
+
+    Pyfolio takes no riskless rate off, so the returns are over the account's base rate.
+    """
+    positions = held_values(run).assign(cash=run.daily["ending_cash"])
+    fills = run.read("orders", ["date", "symbol", "filled", "price"], [("filled", "!=", 0)])
+    transactions = fills.set_index("date").rename(columns={"filled": "amount"})
+    tables = {
+        "returns": run.returns["excess"].rename("returns"),
+        "positions": positions,
+        "transactions": transactions.astype({"symbol": str}),
+    }
+    return {name: table.tz_localize("UTC") for name, table in tables.items()}
+
+
+def to_alphalens(study: Study, feature: str, **options: Any) -> pd.DataFrame:
+    """One feature as alphalens's `factor_data`, for any of its tear sheets.
+
+    Forward returns include dividends and start at the study's fills. They are the stocks' own
+    returns, not residuals. `options` go to `get_clean_factor_and_forward_returns`.
+    """
+    if find_spec("alphalens") is None:
+        raise StatarbError("alphalens is not installed: pip install 'zipline-statarb[alphalens]'.")
+    from alphalens.utils import get_clean_factor_and_forward_returns
+
+    panel = study.data.panel
+    if feature not in panel.names:
+        raise unknown("feature", feature, panel.names)
+    values = panel.raw[:, [panel.names.index(feature)]]
+    factor = panel.frame(values, [feature], study.data.symbols)[feature].dropna()
+    # Alphalens's default drops outliers by the whole history's spread, which looks ahead.
+    options = {"filter_zscore": None, **options}
+    return get_clean_factor_and_forward_returns(factor, _fill_prices(study), **options)
+
+
+def _fill_prices(study: Study) -> pd.DataFrame:
+    """By decision date, the total-return price at which that decision trades."""
+    data, execution = study.data, study.settings.execution
+    close, dividend = data.prices.close.astype(float), data.prices.dividend
+    reinvested = np.cumprod(1 + np.nan_to_num(dividend / close), axis=0)
+    fill = data.prices.fill(execution)
+    # A stock that does not trade is marked at its last close.
+    with_dividend = np.where(np.isnan(fill), close, fill) + dividend
+    prices = with_dividend * reinvested / (1 + dividend / close)
+    table = pd.DataFrame(prices, data.panel.dates, list(data.symbols))
+    delay = fill_delay(execution)
+    return table.shift(-delay).iloc[: len(table) - delay]
+
+
+def shap_explanation(study: Study, arm: str | None = None, rows: int = 2000) -> shap.Explanation:
+    """SHAP values of an arm's scores, for `shap.plots`.
+
+    They are of `rows` traded stock-days drawn at random, each explained by the model that scored
+    it. `data` holds the standardised features, before any multipliers.
+    """
+    import shap
+
+    if rows < 1:
+        raise StatarbError(f"rows is {rows}: ask for one or more.")
+    random, total = np.random.default_rng(0), len(study.traded.stocks)
+    drawn, first = np.sort(random.choice(total, min(rows, total), replace=False)), 0
+    values, bases, features = [], [], []
+    for refit, leg in enumerate(study.legs(arm)):
+        if leg.model is None:
+            raise StatarbError("The threshold rule has no SHAP values: name a trained model's arm.")
+        panel = study.trading_panel(refit)
+        own = drawn[(drawn >= first) & (drawn < first + len(panel.stocks))] - first
+        first += len(panel.stocks)
+        if len(own):
+            found = leg.model.explain(leg.inputs(panel)[own])
+            values.append(found.values)
+            bases.append(found.base)
+            features.append(panel.features[own])
+    return shap.Explanation(
+        *map(np.concatenate, (values, bases, features)), feature_names=study.data.panel.names
+    )
