@@ -90,8 +90,9 @@ class Summary:
     verdict_title: str
     verdict: Sequence[str]
     gap: Note | None
-    rivals: Chart
     caveats: Sequence[str]
+    rivals: Chart
+    glance: Chart
 
 
 Block = Chart | Table | Note | Facts | Summary

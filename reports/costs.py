@@ -89,8 +89,8 @@ def account_blocks(track: Track) -> Iterator[Block]:
         return
     run = account.run
     yield Note(
-        f"The rest of this section is about the run “{account.source}”: {account.name}, "
-        f"{run.start:%Y-%m-%d} to {run.end:%Y-%m-%d}, from {amount(run.settings.capital)}."
+        f"The rest of this section is about {account.name} ({account.source}), from "
+        f"{run.start:%Y-%m-%d} to {run.end:%Y-%m-%d}, starting with {amount(run.settings.capital)}."
     )
     found = account.attribution
     if account.costs is None or found is None:
@@ -118,6 +118,8 @@ def _bridge(bridge: pd.DataFrame) -> Iterator[Block]:
     spec = plots.by_row([trace], x, lines.index, margin={"t": 8, "b": 46})
     spec["layout"]["height"] = 54 + 28 * len(lines)
     caption = "Each step is measured as the run goes, and none is a remainder."
+    if bridge.loc["interest", "pnl"]:
+        caption += " Unlike the net returns elsewhere, the account includes the base rate."
     yield Chart("bridge", "The bridge from the model to the account", caption, spec)
     columns = {
         "line": ("", ""),

@@ -10,7 +10,7 @@ from zipline_statarb.evaluation.arm_figures import HALVES
 from zipline_statarb.evaluation.inquiry import LEVEL
 from zipline_statarb.evaluation.universes import AS_TRAINED
 from zipline_statarb.reports import plots
-from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Columns, Note, Spec, Table
+from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Columns, Spec, Table
 from zipline_statarb.reports.tracks import Research, Track
 
 _SHARPES: Columns = {
@@ -29,8 +29,6 @@ _ARMS: Columns = {
     "control_sharpe": ("Best control", ".2f"),
     "control_p_adjusted": ("p, corrected", P_VALUE),
 }
-# A control that has fallen this far below every arm is of no more interest.
-_FRONTIER_DEPTH = 0.4
 _MOST_SEEDED_ARMS = 12
 _CONTROLS = {"smooth": "Smoothed", "band": "No-trade band", "penalty": "Turnover penalty"}
 # Each of these tables of the evaluation is shown as it is: its title, caption and columns.
@@ -122,12 +120,12 @@ def study_blocks(track: Track) -> Iterator[Block]:
     yield _robustness(research)
     if len(alphas := research.table("alphas", arm=research.study.headline)):
         yield _alphas(alphas, research.study.headline)
-    rest = f"Every table of the evaluation is in {research.evaluation.folder}."
-    left_out: dict[str, list[str]] = {}
-    for name, reason in research.evaluation.left_out.items():
-        left_out.setdefault(reason, []).append(name)
-    reasons = [f"Left out: {', '.join(names)}. {reason}" for reason, names in left_out.items()]
-    yield Note(" ".join([rest, *reasons]))
+    if left_out := research.evaluation.left_out:
+        reasons = pd.DataFrame(left_out.items(), columns=["test", "reason"])
+        frame = reasons.groupby("reason", sort=False).agg(", ".join).reset_index()
+        columns = {"test": ("Test", ""), "reason": ("Why not", "")}
+        caption = f"Every table that the evaluation did make is in {research.evaluation.folder}."
+        yield Table("left_out", "What was not tested", caption, frame, columns, wide=True)
 
 
 def _frontier(research: Research, model: str) -> Chart:
@@ -160,9 +158,10 @@ def _frontier(research: Research, model: str) -> Chart:
         )
     x = plots.axis("Daily turnover", ".1%", rangemode="tozero")
     y = plots.axis("Net Sharpe", ".2f")
-    floor = own["net_sharpe"].min() - _FRONTIER_DEPTH
+    # A control that has fallen far below every arm is of no more interest.
+    floor = (own["net_sharpe"] - 2 * own["net_sharpe_se"]).min()
     if len(frontier) and frontier["net_sharpe"].min() < floor:
-        y["range"] = [floor, max(own["net_sharpe"].max(), frontier["net_sharpe"].max()) + 0.08]
+        y["range"] = [floor, max(own["net_sharpe"].max(), frontier["net_sharpe"].max()) + 0.1]
     spec = plots.figure(traces, x, y, 330, showlegend=True)
     return Chart("frontier", "The turnover frontier", caption, spec, research.table("seeds").empty)
 

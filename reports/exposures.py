@@ -102,8 +102,8 @@ def _intended(weights: pd.DataFrame, track: Track) -> Iterator[Block]:
     largest = exposures.abs().max(axis=1)
     if largest.max() < _NEGLIGIBLE_BETA:
         yield Note(
-            f"By the loadings known each day, no exposure to any of the {exposures.shape[1]} hedged "
-            f"factors ever reached {_NEGLIGIBLE_BETA}."
+            f"By the loadings known each day, no exposure to any of the {exposures.shape[1]} "
+            f"hedged factors ever reached {_NEGLIGIBLE_BETA}."
         )
         return
     caption = (

@@ -74,7 +74,7 @@ def _unevaluated(research: Research) -> Iterator[Note]:
 def _gross_against_net(trading: pd.DataFrame, order: pd.Index, model: str) -> Chart:
     by_feature = trading[list(_METRICS)].groupby("feature")
     means, errors = by_feature.mean().loc[order], by_feature.sem().loc[order]
-    margins = plots.whiskers(errors["net_sharpe"])
+    margins = plots.whiskers(errors["net_sharpe"], by_feature.size().min() - 1)
     names = plots.labels(order)
     traces = [
         plots.dots(means["gross_sharpe"], names, "Gross", plots.AMBER),
@@ -102,8 +102,10 @@ def _turnover(trading: pd.DataFrame, order: pd.Index, model: str) -> Chart:
 
 
 def _refit_labels(dates: pd.Index) -> pd.Index:
-    years = dates.strftime("%Y")
-    return years if years.is_unique else dates.strftime("%Y-%m")
+    """The year that each refit trades, if they all fall near its start, or else the month."""
+    years = (dates + pd.DateOffset(months=1)).strftime("%Y")
+    calendar_years = years.is_unique and dates.month.isin([12, 1]).all()
+    return years if calendar_years else dates.strftime("%Y-%m")
 
 
 def _by_year(trading: pd.DataFrame, order: pd.Index, research: Research, model: str) -> Chart:

@@ -76,3 +76,8 @@ def monthly_returns(returns: pd.Series) -> pd.DataFrame:
     # The same as empyrical's `aggregate_returns`, which takes a Python call for each month.
     months = grown.groupby([dates.year, dates.month]).prod().unstack().reindex(columns=range(1, 13))
     return months.assign(year=grown.groupby(dates.year).prod()) - 1
+
+
+def weekly(smooth: pd.Series) -> pd.Series:
+    """Every fifth day of a long series, back from its last: all that a small chart can show."""
+    return smooth.iloc[::-5].iloc[::-1] if len(smooth) > 500 else smooth

@@ -12,7 +12,7 @@ from zipline_statarb.reports import figures, plots
 from zipline_statarb.reports.blocks import Block, Chart, Table
 from zipline_statarb.reports.tracks import Track
 
-_MONTH, _WEEK = 21, 5
+_MONTH = 21
 _DATE = "%Y-%m-%d"
 
 
@@ -117,7 +117,7 @@ def _rolling_sharpe(track: Track) -> Iterator[Chart]:
     traces = []
     for kind, colour in ("gross", plots.GREY), ("net", plots.BLUE):
         rolling = figures.rolling_sharpe(track.returns[kind], window, year)
-        traces.append(plots.line(_weekly(rolling), kind.title(), colour))
+        traces.append(plots.line(figures.weekly(rolling), kind.title(), colour))
     noise = 2 * (year / window) ** 0.5
     caption = f"Over the last {window} sessions. Luck alone moves it by about ±{noise:.0f}."
     spec = plots.over_time(traces, plots.axis("Sharpe ratio", ".2f"))
@@ -132,7 +132,7 @@ def _turnover(track: Track) -> Chart:
         f"Purchases plus sales over {'equity' if track.run else 'the book'}, as a mean of "
         f"{_MONTH} sessions. It averages {turnover.mean():.1%}."
     )
-    spec = plots.over_time([plots.line(_weekly(smooth), "Turnover", plots.BLUE)], y)
+    spec = plots.over_time([plots.line(figures.weekly(smooth), "Turnover", plots.BLUE)], y)
     return Chart("turnover", "Turnover", caption, spec)
 
 
@@ -144,8 +144,3 @@ def _monthly(track: Track) -> Chart:
     months["data"] += plots.heat_map(table[["Year"]].reindex(columns=table.columns), ".1f")["data"]
     caption = "Net of costs, in percent. The first and last years may be partial."
     return Chart("monthly_returns", "Monthly returns", caption, months, wide=True)
-
-
-def _weekly(smooth: pd.Series) -> pd.Series:
-    """Every fifth day of a long series that moves slowly, back from its last."""
-    return smooth.iloc[::-_WEEK].iloc[::-1] if len(smooth) > 500 else smooth

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import html
 from collections.abc import Iterable, Sequence
-from statistics import NormalDist
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import stdtrit
 
 from zipline_statarb.reports.blocks import Spec, cell
 
@@ -18,8 +18,7 @@ BLUE, GREY, RED, AMBER, TEAL = "#1f4e79", "#a3acb7", "#b4452f", "#c98a1b", "#2f8
 SERIES = (BLUE, AMBER, TEAL, RED, "#7a5ea8", "#6fa8d6", "#7b8794", "#8c6d46")
 _FONT = "Inter, -apple-system, 'Segoe UI', 'Liberation Sans', Arial, sans-serif"
 _RED_TO_BLUE = [[0, "#d9775f"], [0.5, "#ffffff"], [1, "#5b93c7"]]
-_ERRORS_IN_95 = NormalDist().inv_cdf(0.975)
-_ROW_HEIGHT = 21
+_ROW_HEIGHT = 20
 # Beyond this many columns a heat map's cells are too narrow for their figures.
 _MOST_LABELLED = 21
 
@@ -82,7 +81,7 @@ def forest(estimates: pd.DataFrame, title: str = "") -> Spec:
     colours = [BLUE, *[MUTED] * (len(estimates) - 1)]
     errors = whiskers(estimates["net_sharpe_se"])
     trace = dots(sharpes, valued(sharpes, ".2f"), "", colours, error_x=errors, hoverinfo="x")
-    x, height = axis(title, ".2f", rangemode="tozero"), 34 + 22 * bool(title) + 22 * len(sharpes)
+    x, height = axis(title, ".2f", rangemode="tozero"), 46 + 22 * bool(title) + 21 * len(sharpes)
     return figure([trace], x, _rows_axis(len(sharpes)), height, showlegend=False)
 
 
@@ -157,8 +156,9 @@ def dots(x: ArrayLike, y: Any, name: str, colour: str | Sequence[str], **more: A
     }
 
 
-def whiskers(standard_errors: ArrayLike) -> Spec:
-    margins = np.asarray(standard_errors, float) * _ERRORS_IN_95
+def whiskers(standard_errors: ArrayLike, freedom: float = np.inf) -> Spec:
+    """95% intervals, by Student's t with that many degrees of freedom."""
+    margins = np.asarray(standard_errors, float) * stdtrit(freedom, 0.975)
     return {"array": margins, "color": GREY, "thickness": 1.3, "width": 0}
 
 

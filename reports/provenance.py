@@ -48,7 +48,7 @@ def run_blocks(track: Track) -> Iterator[Block]:
     }
     # A run with models of its own came from an algorithm file that we do not know.
     commands = [run.command] if run.command and not facts["own_models"] else []
-    yield Facts(f"The run “{track.account.source}”", values, commands=commands)
+    yield Facts(f"{track.account.name} ({track.account.source})", values, commands=commands)
 
 
 def train_command(study: Study) -> str:

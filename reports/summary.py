@@ -13,7 +13,7 @@ from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS
 from zipline_statarb.inference import sharpe_interval, sharpe_standard_error
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Note, Summary, Tile, amount, cell
-from zipline_statarb.reports.figures import drawdown, measure
+from zipline_statarb.reports.figures import drawdown, growth, measure, weekly
 from zipline_statarb.reports.tracks import Research, Track
 
 _RECENT_YEARS = 3
@@ -27,9 +27,8 @@ def summary_blocks(track: Track) -> Iterator[Block]:
     caveats = _caveats(track)
     title, verdict, gap = _verdict(track, interval)
     tiles = list(_tiles(track, interval))
-    yield Summary(
-        _subject(track), answer, tone, tiles, title, verdict, gap, _rivals(track), caveats
-    )
+    charts = _rivals(track), _glance(track)
+    yield Summary(_subject(track), answer, tone, tiles, title, verdict, gap, caveats, *charts)
 
 
 def _subject(track: Track) -> str:
@@ -77,6 +76,8 @@ def _answer(track: Track, low: float) -> tuple[str, str]:
             return f"{passed}, but is not shown to beat a book with no model.", "doubtful"
     if tests.get("control_p_adjusted", 0) > LEVEL:
         return f"{passed}, but is not shown to beat simply trading less.", "doubtful"
+    if track.research.study.manifest["simulated"]:
+        return f"{passed}, in a simulated market.", "doubtful"
     if _caveats(track):
         return f"{passed}, on terms that could flatter it.", "doubtful"
     return f"{passed}.", "good"
@@ -97,9 +98,12 @@ def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:
         against = f"against {cell(tests['net_sharpe'], '.2f')}" if track.run else control
         detail = f"{against}; p {_equals(tests['control_p'])}"
         yield Tile(f"Best control{in_study}", cell(tests["control_sharpe"], ".2f"), detail)
+    elif track.research and len(placebos := track.research.table("placebos")):
+        best = placebos.loc[placebos["net_sharpe"].idxmax()]
+        yield Tile(f"Best control{in_study}", cell(best["net_sharpe"], ".2f"), best["placebo"])
     else:
         tested = "net_sharpe_p" in tests
-        yield Tile("Best control", "–", "no turnover to match" if tested else "not evaluated")
+        yield Tile("Best control", "–", "none applies" if tested else "not evaluated")
     yield Tile(
         f"Yearly return{over}",
         shown("annual_return", ".1%"),
@@ -162,6 +166,13 @@ def _caveats(track: Track) -> list[str]:
     if free and not run.fills.empty:
         found.append(f"The run paid no {' or '.join(free)}.")
     return found
+
+
+def _glance(track: Track) -> Chart:
+    trace = plots.line(weekly(growth(track.returns["net"])), "Net", plots.BLUE)
+    spec = plots.over_time([trace], plots.axis("", ".1%"), 120)
+    spec["layout"]["margin"] = {"l": 8}
+    return Chart("glance", "Cumulative net return", "", spec)
 
 
 def _rivals(track: Track) -> Chart:
