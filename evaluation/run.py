@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import html
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -69,6 +70,13 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self.path)!r}, {self.arm}, {self.start.date()} to {self.end.date()})"
+
+    def _repr_html_(self) -> str:
+        figures = pd.Series(vars(self.summary()), name="value").to_frame()
+        table = figures.to_html(float_format=lambda x: f"{x:,.0f}" if abs(x) >= 1e3 else f"{x:.4g}")
+        said = [str(RunSummary.__doc__), *self.notes, *self.caveats]
+        notes = "".join(f"<li>{html.escape(note)}</li>" for note in said)
+        return f"<p><b>{html.escape(repr(self))}</b></p>{table}<ul>{notes}</ul>"
 
     @cached_property
     def daily(self) -> pd.DataFrame:

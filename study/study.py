@@ -13,6 +13,7 @@ Training fills a new data folder and then replaces study.json, so a study is nev
 from __future__ import annotations
 
 import datetime
+import html
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -64,6 +65,16 @@ class Study(Experiment):
     def __repr__(self) -> str:
         first, last = self.decision_dates[[0, -1]]
         return f"Study({str(self.path)!r}, {self.headline}, {first:%Y-%m-%d} to {last:%Y-%m-%d})"
+
+    def _repr_html_(self) -> str:
+        shown = self.summary.set_index("arm")[
+            ["gross_sharpe", "net_sharpe", "net_sharpe_se", "turnover"]
+        ]
+        notes = "".join(f"<li>{html.escape(caveat)}</li>" for caveat in self.caveats)
+        table = shown.to_html(
+            float_format="{:.2f}".format, formatters={"turnover": "{:.1%}".format}
+        )
+        return f"<p><b>{html.escape(repr(self))}</b></p>{table}<ul>{notes}</ul>"
 
     @property
     def summary(self) -> pd.DataFrame:
