@@ -60,7 +60,9 @@ class Request:
     def command(self, bundle: Bundle, start: pd.Timestamp, end: pd.Timestamp) -> str:
         """The `zipline run` line that does the same."""
         options = {"study": self.study, "arm": self.arm, **self.overrides, "out": self.out}
-        words = ["zipline", "-e", "zipline_statarb.extension"]
+        words = ["zipline"]
+        for extension in dict.fromkeys(["zipline_statarb.extension", *_loaded_extensions()]):
+            words += ["-e", extension]
         for key, value in options.items():
             if value is not None or key in self.overrides:
                 words += ["-x", f"{key}={'none' if value is None else value}"]
@@ -72,6 +74,13 @@ class Request:
         if bundle.calendar_name != "XNYS":
             words += ["--trading-calendar", bundle.calendar_name]
         return shlex.join([*words, "--no-benchmark"])
+
+
+def _loaded_extensions() -> tuple[str, ...]:
+    """What `statarb -e` or `zipline -e` was given: custom features and models come from there."""
+    command = click.get_current_context(silent=True)
+    given = command.find_root().params if command else {}
+    return tuple(given.get("extensions") or given.get("extension") or ())
 
 
 def study_terms(study: Study, bundle: Bundle, overrides: Mapping[str, Any]) -> Terms:

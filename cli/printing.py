@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import shlex
 import shutil
 import textwrap
 from collections.abc import Mapping
@@ -40,6 +41,11 @@ def print_note(text: str) -> None:
 
 
 def print_next(command: str) -> None:
+    """Suggest a command, with the extensions that this one was given."""
+    extensions = click.get_current_context().find_root().params.get("extensions", ())
+    if command.startswith("statarb "):
+        flags = [word for extension in extensions for word in ("-e", extension)]
+        command = shlex.join(["statarb", *flags]) + command.removeprefix("statarb")
     click.echo(f"\nNext: {command}")
 
 
