@@ -53,7 +53,7 @@ def _subject(track: Track) -> str:
 def _answer(track: Track, low: float) -> tuple[str, str]:
     """One sentence that claims no more than the tests show, and its tone."""
     net, tests = track.returns["net"], track.tests
-    if not track.returns["gross"].any():
+    if not track.returns["turnover"].any():
         return "It held nothing.", "bad"
     if net.mean() <= 0:
         outcome = "It earned less than cash" if track.financed else "It lost money"
