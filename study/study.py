@@ -14,6 +14,7 @@ from __future__ import annotations
 
 import datetime
 import html
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -135,6 +136,7 @@ class Study(Experiment):
 
     def open_holdout(self, purpose: str = "open_holdout") -> Study:
         """Record an opening, and carry the walk-forward on past the hold-out in `holdout/`."""
+        from zipline_statarb.study.preparation import last_session
         from zipline_statarb.study.training import train
 
         bundle = self.open_bundle()
@@ -147,10 +149,12 @@ class Study(Experiment):
                 f"{self.path} has no sealed days: train with a holdout before the data end."
             )
         self.record_opening(purpose)
-        return train(
-            bundle,
-            self.path / HOLDOUT_FOLDER,
-            settings,
-            overwrite=True,
-            listed=self.manifest["listed"],
-        )
+        folder = self.path / HOLDOUT_FOLDER
+        # Training this study again clears that folder, so what it holds continues this walk.
+        if (folder / MANIFEST).is_file():
+            opened = Study.open(folder)
+            if opened.decision_dates[-1] == last_session(bundle, settings):
+                with suppress(StatarbError):
+                    opened.open_bundle(bundle)
+                    return opened
+        return train(bundle, folder, settings, overwrite=True, listed=self.manifest["listed"])

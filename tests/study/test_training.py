@@ -169,6 +169,8 @@ def test_the_holdout_opens_on_record_and_extends_the_same_walk(tmp_path):
     assert sealed.openings["purpose"].tolist() == ["test"]
     pd.testing.assert_frame_equal(opened.returns()[: len(sealed.returns())], sealed.returns())
     pd.testing.assert_frame_equal(opened.summary, small_study().summary)
+    assert sealed.open_holdout().data_folder == opened.data_folder
+    assert len(sealed.openings) == 2
     with pytest.raises(StatarbError, match="no sealed days"):
         opened.open_holdout()
 
