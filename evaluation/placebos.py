@@ -11,10 +11,12 @@ from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables, each
 from zipline_statarb.inference import factor_alpha
+from zipline_statarb.portfolio.book import factor_exposure
 from zipline_statarb.study.panel import standardise
 
 TOGETHER = "all together"
 _TRADED_WINDOW = 30
+_HEDGED = 0.99
 
 
 def placebo_tables(inquiry: Inquiry) -> Tables:
@@ -111,7 +113,11 @@ def _against(inquiry: Inquiry, sizes: Floats) -> Floats:
     sessions = inquiry.bundle.sessions.get_indexer(panel.dates)
     values = sizes[sessions[panel.days.day_of_row()], panel.stocks]
     logs = np.log(np.where(values > 0, values, np.nan))
-    return -standardise(logs[:, None], panel.offsets)[:, 0]
+    scores = -standardise(logs[:, None], panel.offsets)[:, 0]
+    # What a hedge leaves of its own feature is rounding, which the book would scale up to size.
+    if np.median(factor_exposure(scores, panel.days)) > _HEDGED:
+        raise Inapplicable("The study's book is hedged against it.")
+    return scores
 
 
 _PLACEBOS = {

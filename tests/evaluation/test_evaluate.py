@@ -269,6 +269,13 @@ def test_a_study_of_bare_closing_prices_is_told_what_cannot_apply(changes, tmp_p
     assert summary[0] == settings.headline
 
 
+def test_a_tilt_that_the_book_hedges_is_no_placebo(tmp_path):
+    study = copied(small_study(models="ou", regime="ar1", hedge="dollar_volume"), tmp_path)
+    found = evaluate(study, effort=LIGHT)
+    assert "hedged" in found.left_out["liquidity tilt placebo"]
+    assert found.tables["placebos"]["placebo"].tolist() == ["size tilt", "one-day reversal"]
+
+
 def test_the_command_works_without_the_bundle(tmp_path, monkeypatch):
     path = str(copied(small_study(models="ou", regime="ar1"), tmp_path).path)
     monkeypatch.setenv("ZIPLINE_ROOT", str(tmp_path / "elsewhere"))
