@@ -55,18 +55,17 @@ def training_cost_tables(inquiry: Inquiry) -> Tables:
         raise Inapplicable("The models are trained on the account's costs, not on cost_bps.")
     if not inquiry.thorough:
         raise Inapplicable(NEEDS_THOROUGH)
-    costs = sorted({*_TRAINING_COSTS_BPS, study.settings.cost_bps})
-    experiments = {cost: study.retrained(cost_bps=cost, seeds=1) for cost in costs}
-    experiments[study.settings.cost_bps] = study.each_seed()[study.settings.seed]
-    for experiment in experiments.values():
-        experiment.refits.train(models)
+    experiments = {study.settings.cost_bps: study.each_seed()[study.settings.seed]}
+    for cost in sorted(set(_TRAINING_COSTS_BPS) - set(experiments)):
+        experiments[cost] = study.retrained(cost_bps=cost, seeds=1)
+        experiments[cost].refits.train(models)
 
     def row(case: tuple[str, float]) -> dict[str, object]:
         model, cost = case
         returns = experiments[cost].returns(model)
         return {"model": model, "cost_bps": cost, **inquiry.figures(returns)}
 
-    rows = each(row, list(product(models, costs)), "Trading at each training cost")
+    rows = each(row, list(product(models, sorted(experiments))), "Trading at each training cost")
     return {"training_costs": pd.DataFrame(rows)}
 
 

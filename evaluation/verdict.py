@@ -9,6 +9,7 @@ import pandas as pd
 from zipline_statarb.evaluation.arm_figures import HALVES
 from zipline_statarb.evaluation.findings import Headline
 from zipline_statarb.evaluation.inquiry import LEVEL, Tables
+from zipline_statarb.evaluation.matched_controls import AFTER_THE_FACT
 from zipline_statarb.evaluation.placebos import TOGETHER
 from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS, RETRAINED
 
@@ -101,6 +102,7 @@ def _multipliers(headline: Headline, arms: pd.DataFrame, tables: Tables) -> Iter
         yield "They do not lower turnover, so there is nothing for a slower baseline to match."
     else:
         yield _against_control(arm, tables["controls"])
+        yield from _after_the_fact(arm, tables["controls"])
 
 
 def _against_control(arm: pd.Series, controls: pd.DataFrame) -> str:
@@ -117,6 +119,14 @@ def _against_control(arm: pd.Series, controls: pd.DataFrame) -> str:
         return f"They beat the best control, but it could not trade as little: {control} ({test})."
     untried = "" if f"{arm.name}@penalty" in set(controls["control"]) else ", penalty untried"
     return f"They beat simply trading less: {control} ({test}{untried})."
+
+
+def _after_the_fact(arm: pd.Series, controls: pd.DataFrame) -> Iterator[str]:
+    """Hindsight's match is quoted only where it does better than the arm and every control."""
+    own = controls[(controls["arm"] == arm.name) & (controls["matched"] == AFTER_THE_FACT)]
+    best = own.loc[own["net_sharpe"].idxmax()]
+    if best["net_sharpe"] > max(arm["net_sharpe"], arm["control_sharpe"]):
+        yield f"Matched after the fact, {best['control']} earns more: {best['net_sharpe']:z.2f}."
 
 
 def _placebos(headline: Headline, tables: Tables) -> Iterator[str]:

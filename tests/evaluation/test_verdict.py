@@ -44,7 +44,7 @@ def test_enough_trials_elsewhere_undo_a_claim():
     assert CLAIM not in sentence_for(returns, elsewhere=5000)
 
 
-def verdict_for(probability=0.99, **changes):
+def verdict_for(probability=0.99, hindsight=0.7, **changes):
     """Of an arm that passes every test, but for `changes`."""
     arm = {
         "arm": "ffn/own",
@@ -60,10 +60,11 @@ def verdict_for(probability=0.99, **changes):
     }
     baseline = {"arm": "ffn", "net_sharpe": 0.5, "turnover": 0.2, "net_sharpe_p_adjusted": 0.6}
     figures = {"arm": "ffn/own", "net_sharpe": 1.0}
+    matched = {"control": "ffn/own@band", "matched": "after the fact"}
     tables = {
         "arms": pd.DataFrame([arm, baseline]),
         "deflated_sharpe": pd.DataFrame([{**figures, "hurdle": 0.7, "probability": probability}]),
-        "controls": pd.DataFrame({"control": ["ffn/own@band"]}),
+        "controls": pd.DataFrame([{**figures, **matched, "net_sharpe": hindsight}]),
         "periods": pd.DataFrame({"period": ["first half", "second half"], **figures}),
         "sensitivity": pd.DataFrame({"value": ["next_close"], **figures}),
     }
@@ -103,3 +104,5 @@ def test_a_win_carries_its_caveats():
     assert "chosen with hindsight" in verdict_for()
     assert "disagrees" in verdict_for(probability=0.9)
     assert "disagrees" not in verdict_for()
+    assert "after the fact" in verdict_for(hindsight=1.1)
+    assert "after the fact" not in verdict_for()
