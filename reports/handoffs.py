@@ -102,5 +102,8 @@ def shap_explanation(study: Study, arm: str | None = None, rows: int = 2000) -> 
             bases.append(found.base)
             features.append(panel.features[own])
     return shap.Explanation(
-        *map(np.concatenate, (values, bases, features)), feature_names=study.data.panel.names
+        np.concatenate(values),
+        np.concatenate(bases),
+        np.concatenate(features),
+        feature_names=study.data.panel.names,
     )

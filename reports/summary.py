@@ -67,13 +67,8 @@ def _answer(track: Track, low: float) -> tuple[str, str]:
         return f"{made}, but is not yet tested for luck.", "doubtful"
     passed = "It earned more than luck would give"
     assert track.research
-    if len(placebos := track.research.table("placebos")):
-        # Only the headline is tested against them, so the others go by their own intervals.
-        close = placebos["net_sharpe"].max() >= low
-        if track.arm == track.research.study.headline:
-            close = placebos["headline_gain_p"].max() > LEVEL or (close and track.run is not None)
-        if close:
-            return f"{passed}, but is not shown to beat a book with no model.", "doubtful"
+    if _placebo_in_reach(track, track.research, low):
+        return f"{passed}, but is not shown to beat a book with no model.", "doubtful"
     if tests.get("control_p_adjusted", 0) > LEVEL:
         return f"{passed}, but is not shown to beat simply trading less.", "doubtful"
     if track.research.study.manifest["simulated"]:
@@ -81,6 +76,18 @@ def _answer(track: Track, low: float) -> tuple[str, str]:
     if _caveats(track):
         return f"{passed}, on terms that could flatter it.", "doubtful"
     return f"{passed}.", "good"
+
+
+def _placebo_in_reach(track: Track, research: Research, low: float) -> bool:
+    """Only the study's headline is tested against them. Anything weaker goes by its interval."""
+    placebos = research.table("placebos")
+    if placebos.empty:
+        return False
+    within_interval = bool(placebos["net_sharpe"].max() >= low)
+    if track.arm != research.study.headline:
+        return within_interval
+    weaker = track.run is not None and _sharpe(track)[0] < track.tests["net_sharpe"]
+    return bool(placebos["headline_gain_p"].max() > LEVEL) or (weaker and within_interval)
 
 
 def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:

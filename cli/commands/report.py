@@ -40,7 +40,7 @@ def command(sources: tuple[Path, ...], out: Path | None, arm: str | None, as_jso
         return
     click.echo()
     print_note(summary.subject)
-    click.secho(summary.answer, bold=True)
+    print_note(summary.answer)
     click.echo(f"\nWrote {path} ({path.stat().st_size / 1e6:.1f} MB).")
     if summary.gap and summary.gap.command:
         print_note("It has no verdict until the study is evaluated and it is written again.")
