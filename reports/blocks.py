@@ -15,7 +15,8 @@ Spec = dict[str, Any]
 # A table's columns: for each name in its frame, a heading and a format for `cell`.
 Columns = Mapping[str, tuple[str, str]]
 
-P_VALUE = "p"
+# Formats for p-values. One that allows for no other trials is never marked as passing.
+P_VALUE, P_ALONE = "p", "p alone"
 _SMALLEST_P = 0.001
 
 
@@ -104,7 +105,7 @@ def cell(value: Any, spec: str = "") -> str:
         return "–"
     if not spec or isinstance(value, str):
         return str(value)
-    if spec == P_VALUE:
+    if spec in (P_VALUE, P_ALONE):
         return f"<{_SMALLEST_P}" if value < _SMALLEST_P else f"{value:.{3 if value < 0.1 else 2}f}"
     if isinstance(value, pd.Timestamp):
         return format(value, spec)

@@ -10,7 +10,7 @@ from zipline_statarb.evaluation.arm_figures import HALVES
 from zipline_statarb.evaluation.inquiry import LEVEL
 from zipline_statarb.evaluation.universes import AS_TRAINED
 from zipline_statarb.reports import plots
-from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Columns, Spec, Table
+from zipline_statarb.reports.blocks import P_ALONE, P_VALUE, Block, Chart, Columns, Spec, Table
 from zipline_statarb.reports.tracks import Research, Track
 
 _SHARPES: Columns = {
@@ -22,7 +22,7 @@ _SHARPES: Columns = {
 _ARMS: Columns = {
     "arm": ("Arm", ""),
     **_SHARPES,
-    "net_sharpe_p": ("p, alone", P_VALUE),
+    "net_sharpe_p": ("p, alone", P_ALONE),
     "net_sharpe_p_adjusted": ("p, corrected", P_VALUE),
     "gain": ("Gain over its model", "+.2f"),
     "gain_p_adjusted": ("p, corrected", P_VALUE),
@@ -93,7 +93,7 @@ def arms_blocks(track: Track) -> Iterator[Block]:
         caption += (
             "The p-values ask in turn whether net Sharpe is above zero, above its model's alone, "
             "and above that of its best control: the model slowed to the same turnover. Corrected "
-            f"ones allow for all that was tried. Those of {LEVEL} or less are marked."
+            f"ones allow for all that was tried, and are marked at {LEVEL} or less."
         )
     else:
         caption += "The best of many arms looks better than it is."

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.evaluation.inquiry import LEVEL
-from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS
+from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS, RETRAINED
 from zipline_statarb.inference import sharpe_interval, sharpe_standard_error
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import P_VALUE, Block, Chart, Note, Summary, Tile, amount, cell
@@ -117,7 +117,7 @@ def _tiles(track: Track, interval: tuple[float, float]) -> Iterator[Tile]:
         f"volatility {shown('annual_volatility', '.1%')}",
     )
     now = drawdown(returns["net"]).iloc[-1]
-    ending = f"it ends {-now:.1%} down" if now < -0.0005 else "it ends at its peak"
+    ending = f"ends {-now:.1%} off its peak" if now < -0.0005 else "ends at its peak"
     yield Tile("Worst drawdown", shown("max_drawdown", ".1%"), ending)
     yield Tile(
         "Daily turnover",
@@ -222,7 +222,8 @@ def _alternatives(track: Track, research: Research) -> dict[str, tuple[float, fl
             rows[_LATER_FILLS[fill]] = row
     for _, row in research.table("universes", arm=track.arm, universe=MEMBERS).iterrows():
         if row["models"] != AS_TRAINED:
-            rows["Only index members on the day"] = row
+            how = "Trained on" if row["models"] == RETRAINED else "Holding only"
+            rows[f"{how} the day's index members"] = row
     for _, row in research.table("holdout", arm=track.arm).iterrows():
         rows["On the opened hold-out"] = row
     return {name: (row["net_sharpe"], row["net_sharpe_se"]) for name, row in rows.items()}
