@@ -67,6 +67,9 @@ def _answer(track: Track, low: float) -> tuple[str, str]:
         return f"{made}, but is not yet tested for luck.", "doubtful"
     passed = "It earned more than luck would give"
     assert track.research
+    opened = track.research.table("holdout", arm=track.arm)
+    if len(opened) and opened["net_sharpe"].iloc[0] <= 0:
+        return f"{passed}, but then lost money on the hold-out.", "bad"
     if _placebo_in_reach(track, track.research, low):
         return f"{passed}, but is not shown to beat a book with no model.", "doubtful"
     if tests.get("control_p_adjusted", 0) > LEVEL:

@@ -86,25 +86,28 @@ def test_the_first_screen_agrees_with_the_evaluation(study, study_sheet):
 
 
 @pytest.mark.parametrize(
-    ("daily_gain", "p_adjusted", "placebo_p", "control_p", "ending"),
+    ("daily_gain", "p_adjusted", "placebo_p", "control_p", "later_sharpe", "ending"),
     [
-        (-0.01, 0.01, 0.01, 0.01, "lost money after costs."),
-        (0.0001, 0.01, 0.01, 0.01, "luck could explain it."),
-        (0.01, 0.06, 0.01, 0.01, "luck could explain it."),
-        (0.01, 0.01, 0.06, 0.01, "a book with no model."),
-        (0.01, 0.01, 0.01, 0.06, "simply trading less."),
-        (0.01, 0.01, 0.01, 0.01, "in a simulated market."),
+        (-0.01, 0.01, 0.01, 0.01, 1, "lost money after costs."),
+        (0.0001, 0.01, 0.01, 0.01, 1, "luck could explain it."),
+        (0.01, 0.06, 0.01, 0.01, 1, "luck could explain it."),
+        (0.01, 0.01, 0.01, 0.01, -1, "lost money on the hold-out."),
+        (0.01, 0.01, 0.06, 0.01, 1, "a book with no model."),
+        (0.01, 0.01, 0.01, 0.06, 1, "simply trading less."),
+        (0.01, 0.01, 0.01, 0.01, 1, "in a simulated market."),
     ],
 )
 def test_the_answer_claims_only_what_the_tests_show(
-    study, study_sheet, daily_gain, p_adjusted, placebo_p, control_p, ending
+    study, study_sheet, daily_gain, p_adjusted, placebo_p, control_p, later_sharpe, ending
 ):
     track, found = study_sheet.tracks[0], Evaluation.open(study)
     arms = found.tables["arms"].assign(
         net_sharpe_p_adjusted=p_adjusted, control_p_adjusted=control_p
     )
     placebos = found.tables["placebos"].assign(headline_gain_p=placebo_p)
-    changed = replace(found, tables=found.tables | {"arms": arms, "placebos": placebos})
+    holdout = arms.assign(net_sharpe=later_sharpe)
+    tables = found.tables | {"arms": arms, "placebos": placebos, "holdout": holdout}
+    changed = replace(found, tables=tables)
     net = track.returns["net"] - track.returns["net"].mean() + daily_gain
     track = replace(track, returns=track.returns.assign(net=net), research=Research(study, changed))
     (summary,) = summary_blocks(track)
