@@ -1,0 +1,103 @@
+"""The package as a user gets it: built, and installed outside the checkout.
+
+The new environments borrow this one's dependencies, but cannot see its copy of our package.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+import venv
+import zipfile
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+
+pytestmark = pytest.mark.installed
+
+
+def call(*words, cwd, **variables):
+    environment = {name: value for name, value in os.environ.items() if name != "PYTHONPATH"}
+    done = subprocess.run(
+        words, cwd=cwd, env=environment | variables, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    """The working tree as one commit, so that no build leaves anything in the checkout."""
+    folder = tmp_path_factory.mktemp("repository")
+    listed = call("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in listed.split("\0"):
+        if (ROOT / name).is_file():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    author = ["-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for words in ["init"], ["add", "."], [*author, "commit", "--no-gpg-sign", "-m", "Snapshot"]:
+        call("git", *words, cwd=folder)
+    return folder
+
+
+@pytest.fixture(scope="module")
+def wheel(repository, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("wheel")
+    call(sys.executable, "-m", "pip", "wheel", "--no-deps", repository, cwd=folder)
+    (built,) = folder.glob("*.whl")
+    return built
+
+
+def install(source, folder):
+    """Make an environment with `source` in it, and return its folder of programs."""
+    venv.create(folder, symlinks=True)
+    python = folder / "bin" / "python"
+    call(
+        sys.executable, "-m", "pip", "--python", python, "install", "--no-deps", source, cwd=folder
+    )
+    (packages,) = folder.glob("lib/python*/site-packages")
+    # Python reads no .pth file in a folder that is added this way, so no editable install leaks in.
+    (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+    where = call(python, "-c", "import zipline_statarb.cli as c; print(c.__file__)", cwd=folder)
+    assert Path(where.strip()).is_relative_to(packages)
+    return python.parent
+
+
+def test_the_wheel_holds_one_package_with_every_file(wheel):
+    names = set(zipfile.ZipFile(wheel).namelist())
+    assert {name.split("/")[0] for name in names if ".dist-info" not in name} == {"zipline_statarb"}
+    data = ["py.typed", "reports/page.html", "reports/page.css", "reports/page.js"]
+    folders = [path.parent for path in ROOT.glob("*/__init__.py")]
+    modules = [str(path.relative_to(ROOT)) for folder in folders for path in folder.rglob("*.py")]
+    assert "cli/commands/report.py" in modules
+    assert {f"zipline_statarb/{name.removeprefix('statarb/')}" for name in data + modules} <= names
+
+
+@pytest.mark.parametrize("origin", ["wheel", "git"])
+def test_the_demo_and_the_documented_zipline_line(origin, wheel, repository, tmp_path):
+    source = wheel if origin == "wheel" else f"git+{repository.as_uri()}"
+    programs = install(source, tmp_path / "environment")
+    place = {"cwd": tmp_path, "ZIPLINE_ROOT": str(tmp_path / "zipline")}
+    demo = json.loads(call(programs / "statarb", "demo", "--json", **place))
+    assert demo["account"]["orders"] > 1000
+    assert "Plotly.newPlot" in (tmp_path / demo["tear_sheet"]).read_text(encoding="utf-8")
+
+    call(
+        # Zipline is borrowed, so this environment has no `zipline` program of its own.
+        *(programs / "python", "-m", "zipline", "-e", "zipline_statarb.extension"),
+        *("-x", f"study={demo['study']}", "-x", "arm=ffn/stabilised"),
+        *("-x", "commission=per-share:0.004,min=1", "-x", "out=RUN"),
+        *("run", "-t", "from zipline_statarb.algorithms.residual_arb import *"),
+        *("-b", "statarb-demo", "-s", "2024-06-03", "-e", "2024-06-28"),
+        *("--no-benchmark", "-o", "perf.pkl"),
+        **place,
+    )
+    fills = pd.read_parquet(tmp_path / "RUN" / "orders.parquet").query("filled != 0")
+    assert len(fills) > 100
+    assert fills["commission"].min() == 1
+    assert len(pd.read_pickle(tmp_path / "perf.pkl")) == 19
