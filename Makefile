@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 FOLDERS := inference bundles pipeline_factors portfolio models attribution execution study \
 	algorithms evaluation reports cli
 
-.PHONY: install demo test lint typecheck
+.PHONY: install demo test test-installed lint typecheck
 
 install: $(VENV)/.installed
 
@@ -19,7 +19,10 @@ demo: install
 	$(BIN)/statarb demo
 
 test: install
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 2 --dist loadfile -m "not installed"
+
+test-installed: install
+	$(BIN)/pytest -q -n 2 -m installed
 
 lint: install
 	$(BIN)/ruff check .

@@ -4,6 +4,7 @@ import importlib
 import importlib.util
 import pkgutil
 import runpy
+import sys
 from typing import Any
 
 import click
@@ -25,6 +26,9 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        # Zipline takes seconds to import, which would otherwise look like a hang.
+        if sys.stderr.isatty() and not {"-h", "--help"} & set(ctx.args):
+            click.secho("Starting ...", dim=True, err=True)
         try:
             with show_progress():
                 return super().invoke(ctx)

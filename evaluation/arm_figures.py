@@ -8,11 +8,13 @@ import pandas as pd
 
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables, has_multipliers
+from zipline_statarb.evaluation.placebos import placebo_returns
 from zipline_statarb.inference import factor_alpha
 from zipline_statarb.inference.series import FEWEST_DAYS
 from zipline_statarb.portfolio.costs import BASIS_POINT
 from zipline_statarb.study.arms import Arm
 from zipline_statarb.study.experiment import Experiment
+from zipline_statarb.study.study import Study
 from zipline_statarb.study.summary import summarise
 
 HALVES = ("first half", "second half")
@@ -79,15 +81,18 @@ def period_tables(inquiry: Inquiry) -> Tables:
     return {"periods": pd.DataFrame(rows)}
 
 
-def holdout_table(inquiry: Inquiry, opened: Experiment) -> pd.DataFrame:
-    """Every arm on the sealed days alone, and the focus's smoothed and banded controls."""
+def holdout_table(inquiry: Inquiry, opened: Study) -> pd.DataFrame:
+    """Every arm on the sealed days alone, the focus's two quick controls, and the placebos."""
     sealed = slice(inquiry.study.returns().index[-1] + pd.Timedelta(days=1), None)
     arms = [*map(str, inquiry.arms)]
     if inquiry.models:
         arms += [f"{inquiry.focus}@{control}" for control in ("smooth", "band")]
+    books = {arm: opened.returns(arm) for arm in arms}
+    placebos = placebo_returns(Inquiry(opened, inquiry.effort))
+    books |= {f"placebo: {name}": returns for name, returns in placebos.items()}
     table = pd.DataFrame(
-        {"arm": arm, **_dated_figures(inquiry, opened.returns(arm).loc[sealed])}
-        for arm in dict.fromkeys(arms)
+        {"arm": arm, **_dated_figures(inquiry, returns.loc[sealed])}
+        for arm, returns in books.items()
     )
     if table["days"].iloc[0] < FEWEST_DAYS:
         return table

@@ -35,6 +35,6 @@ DESCRIPTIONS: Mapping[str, str] = {
     "universes": "Stocks chosen with hindsight against members of the index on the day.",
     "coverage": "By year, the share of member-days with prices, and of the universe in the index.",
     "training_costs": "One seed of each model, trained and charged at each cost.",
-    "holdout": "Each arm on the sealed days alone.",
+    "holdout": "Each arm and placebo on the sealed days alone.",
     "openings": "Each look past the hold-out.",
 }

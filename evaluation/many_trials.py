@@ -75,9 +75,7 @@ def other_trials(inquiry: Inquiry) -> pd.DataFrame:
     """The ledger's rows, less this study's own arms."""
     study = inquiry.study
     ledger = read_trials(study.bundle_name, through=study.decision_dates[-1])
-    # Opening the hold-out carries the same strategy on, with its first day written out.
-    carried_on = study.settings.changed(start=study.returns().index[0].date())
-    own = ledger["trial"].isin([trial_name(study.settings), trial_name(carried_on)])
+    own = ledger["trial"] == trial_name(study.settings)
     return ledger[~(own & ledger["arm"].isin([str(arm) for arm in inquiry.arms]))]
 
 

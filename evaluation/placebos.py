@@ -19,7 +19,7 @@ _TRADED_WINDOW = 30
 _HEDGED = 0.99
 
 
-def placebo_tables(inquiry: Inquiry) -> Tables:
+def placebo_returns(inquiry: Inquiry) -> dict[str, pd.DataFrame]:
     """Each placebo goes through the headline's own book rules."""
     study, books = inquiry.study, {}
     rules = [leg.rules for leg in study.legs()]
@@ -36,6 +36,11 @@ def placebo_tables(inquiry: Inquiry) -> Tables:
             books[name] = returns
         else:
             inquiry.left_out[f"{name} placebo"] = "It leaves no position in this study's book."
+    return books
+
+
+def placebo_tables(inquiry: Inquiry) -> Tables:
+    study, books = inquiry.study, placebo_returns(inquiry)
     if not books:
         raise Inapplicable("No placebo leaves a position in this study's book.")
     table = pd.DataFrame({"placebo": name, **inquiry.figures(books[name])} for name in books)

@@ -70,8 +70,9 @@ def _second_opinion(arms: pd.DataFrame, deflated: pd.DataFrame) -> Iterator[str]
     arm = deflated.iloc[0 if passed.iloc[0] else -1]
     if passed.any() and arm["probability"] < 1 - LEVEL:
         yield (
-            f"The deflated Sharpe ratio, which takes every trial as independent, disagrees: luck's "
-            f"best would be {arm['hurdle']:.2f}, against {arm['net_sharpe']:z.2f} for {arm['arm']}."
+            "The deflated Sharpe ratio, which takes every trial as independent, disagrees: the "
+            f"{arm['net_sharpe']:z.2f} of {arm['arm']} is not clearly above luck's best, "
+            f"{arm['hurdle']:.2f}."
         )
 
 

@@ -80,7 +80,8 @@ class BlockFactor(_Block, Factor):
 
     def downsample(self, frequency: str) -> Factor:
         """Zipline would feed this term single rows, so it gets a plain copy of it instead."""
-        return (self * 1.0).downsample(frequency)
+        copy: Any = self * 1.0
+        return copy.downsample(frequency)
 
     def fields(self) -> dict[str, Factor]:
         """Each output as a Factor of its own, by name."""

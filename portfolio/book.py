@@ -93,7 +93,7 @@ class Book:
         The shares of all parts sum to the weights, but for what selection, the band and the
         memory of earlier days add.
         """
-        part = np.zeros(len(self.weights)) + scores
+        part: Floats = np.zeros(len(self.weights)) + scores
         for linear_part, _ in self._steps:
             part = linear_part(part)
         return part

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 Item = TypeVar("Item")
 
+_WORTH_A_LINE_SECONDS = 2.0
 _shown: ContextVar[bool] = ContextVar("progress_shown", default=False)
 
 
@@ -38,4 +39,5 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
         else:
             print(f"{description} ...", file=sys.stderr, flush=True)
             yield from items
-    print(f"{description}: {time.monotonic() - started:.1f} s", file=sys.stderr, flush=True)
+    if (seconds := time.monotonic() - started) >= _WORTH_A_LINE_SECONDS:
+        print(f"{description}: {seconds:.1f} s", file=sys.stderr, flush=True)

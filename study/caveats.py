@@ -24,4 +24,4 @@ def caveats(settings: StudySettings, simulated: bool, coverage: float | None) ->
     if not settings.drift:
         yield "Turnover leaves out the trades that undo each day's price moves."
     if not settings.dollar_neutral:
-        yield "The book is not dollar-neutral, and the riskless rate is not taken off its return."
+        yield "The book is not dollar-neutral, and its Sharpe is not net of the riskless rate."

@@ -140,7 +140,10 @@ class Study(Experiment):
         from zipline_statarb.study.training import train
 
         bundle = self.open_bundle()
-        settings = self.settings.changed(holdout=None, start=self.returns().index[0].date())
+        settings = self.settings.changed(holdout=None)
+        if settings.not_before and self.returns().index[0].date() < settings.not_before:
+            # The seen days did not reach that date, and the walk must not start over from it.
+            settings = settings.changed(not_before=None)
         if self.settings.holdout is None or (
             min(bundle.sessions[-1].date(), settings.end or datetime.date.max)
             <= self.settings.holdout

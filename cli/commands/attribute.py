@@ -36,7 +36,7 @@ _GROUPS = {
 }
 
 
-@click.command()
+@click.command("attribute", short_help="Account for a run's P&L, order by order.")
 @click.argument("path", metavar="RUN", type=click.Path(path_type=Path))
 @click.option(
     "--by",

@@ -10,8 +10,17 @@ from zipline_statarb.cli.printing import json_option, print_json, print_next, pr
 from zipline_statarb.cli.study_options import print_summary
 
 
-@click.command("demo")
-@click.option("-o", "--output", type=Path, default="statarb-demo", metavar="DIR", show_default=True)
+@click.command("demo", short_help="Take a simulated market through every step.")
+@click.option(
+    "-o",
+    "--out",
+    "output",
+    type=Path,
+    default="statarb-demo",
+    metavar="DIR",
+    show_default=True,
+    help="The folder to fill.",
+)
 @json_option
 def command(output: Path, as_json: bool) -> None:
     """Take a simulated market through every step, with no download."""

@@ -17,7 +17,7 @@ _FORMATS = {"ic": ".4f", "ic_t": ".1f", "ic_sum_20": ".3f", "break_even_bps": ".
 _DAYS_SHOWN = [1, 2, 3, 5, 10, 20]
 
 
-@click.command("diagnose")
+@click.command("diagnose", short_help="Show what each feature predicts alone.")
 @click.argument("folder", type=Path, metavar="STUDY")
 @json_option
 def command(folder: Path, as_json: bool) -> None:
@@ -48,5 +48,7 @@ def command(folder: Path, as_json: bool) -> None:
         "Each feature is traded in the direction that won, which is hindsight. Choosing features "
         "from this table uses up these years: keep later ones sealed with --set holdout=DATE."
     )
+    if study.data.panel.hedged:
+        print_note(f"The book is hedged against {', '.join(study.settings.hedge)}: no trade there.")
     print_note(f"Every day and year is in {folder / DIAGNOSIS_FOLDER}.")
     print_next(f"statarb evaluate {shlex.quote(str(folder))}")

@@ -41,7 +41,7 @@ _FORMATS = {
 }
 
 
-@click.command("evaluate")
+@click.command("evaluate", short_help="Say whether a study's result is real.")
 @click.argument("path", metavar="STUDY", type=click.Path(path_type=Path))
 @click.option("--holdout", is_flag=True, help="Open the sealed days. Each opening is recorded.")
 @click.option(
@@ -72,7 +72,8 @@ def command(path: Path, holdout: bool, thorough: bool, as_json: bool) -> None:
         print_note(f"- {sentence}")
     click.echo()
     for reason in dict.fromkeys(found.left_out.values()):
-        names = ", ".join(name for name, why in found.left_out.items() if why == reason)
+        left = (name for name, why in found.left_out.items() if why == reason)
+        names = ", ".join(left).replace("_", " ")
         if reason == NEEDS_THOROUGH:
             print_note(f"--thorough adds, in {minutes}: {names}.")
         else:
@@ -103,5 +104,5 @@ def _print_tables(found: Evaluation) -> None:
     show(tables["many_arms"], "Allowing for everything that was tried", ["question"], _MANY_ARMS)
     if "holdout" in tables:
         sealed = tables["holdout"]
-        rows = sealed[sealed["arm"].isin(main) | sealed["arm"].str.contains("@")]
+        rows = sealed[sealed["arm"].isin(main) | sealed["arm"].str.contains("@|placebo")]
         show(rows, "The sealed days alone", ["arm"], _FIGURES | _ARMS)

@@ -29,7 +29,7 @@ def _column_names(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, str]:
     return {ours.strip().lower(): theirs for ours, _, theirs in (p.partition("=") for p in pairs)}
 
 
-@click.command()
+@click.command("ingest", short_help="Make a bundle from daily prices.")
 @click.argument("name")
 @click.argument("prices", type=_FILE)
 @click.option("--factors", type=_FILE, multiple=True, help="Daily factor returns. Repeatable.")

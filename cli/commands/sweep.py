@@ -23,7 +23,9 @@ from zipline_statarb.cli.study_options import settings_options, typed_changes
     metavar="KEY=A,B",
     help="A setting and its values, or KEY=[[A,B],[C]] for lists. Repeatable.",
 )
-@click.option("-o", "--output", type=Path, metavar="FILE.csv", help="Also write the table here.")
+@click.option(
+    "-o", "--out", "output", type=Path, metavar="FILE.csv", help="Also write the table here."
+)
 @settings_options
 @json_option
 def command(

@@ -10,7 +10,7 @@ from zipline_statarb.cli.printing import json_option, print_json
 _WHEN = {"close": "that close", "next_open": "the open of", "next_close": "the close of"}
 
 
-@click.command()
+@click.command("targets", short_help="Write the next positions and orders.")
 @click.argument("study", type=click.Path(path_type=Path))
 @click.option("--positions", metavar="FILE", help="What is held now: symbol and shares.")
 @account_options

@@ -11,7 +11,7 @@ from zipline_statarb.cli.study_options import print_summary, settings_options, t
 
 @click.command("train")
 @click.option(
-    "-o", "--output", required=True, type=Path, metavar="STUDY", help="The study's folder."
+    "-o", "--out", "output", required=True, type=Path, metavar="STUDY", help="The study's folder."
 )
 @settings_options
 @click.option("--overwrite", is_flag=True, help="Replace a study that has other settings.")
