@@ -55,18 +55,33 @@ def test_with_drift_and_smoothing_it_is_the_derivative_along_the_shap_values(spe
     assert table["net_sharpe"].iloc[0] == pytest.approx((high.sharpe - low.sharpe) / 2e-7, abs=1e-6)
 
 
+def attributed(model, sample):
+    found = attribute(
+        sample.objective(model.score(sample.features)), model.explain(sample.features)
+    )
+    return attribution_table(found, ["slow", "fast", "noise", "base"], COST)
+
+
+def test_slow_signal_earns_fast_signal_costs_and_noise_does_nothing():
+    # The weights are given, since at a fitted optimum no feature has anything to add.
+    model = Linear(np.array([1, 0.4, 0.05, 0], np.float32), np.array([3, 1]))
+    significant = 0
+    for seed in range(20):
+        sample = planted_sample(seed, 2500, [5e-4, 5e-4, 0.0], [0.98, 0.0, 0.98])
+        slow, fast, noise, _ = attributed(model, sample).itertuples()
+        assert slow.net_sharpe_low > 0
+        assert fast.gross_sharpe_low > 0 > fast.net_sharpe_high
+        significant += noise.net_sharpe_p < 0.05
+    assert significant <= 3
+
+
 @pytest.mark.parametrize("model", [FFN, Linear])
-def test_slow_signal_earns_fast_signal_costs_and_noise_does_nothing(model):
-    edges, persistence = [4e-4, 3e-4, 0.0], [0.98, 0.0, 0.98]
-    # Trained at 3bp and charged 5bp, the model trades the fast signal more than it can pay for.
-    sample = planted_sample(0, 5000, edges, persistence, cost=3e-4)
+def test_a_model_trained_on_too_low_a_cost_is_shown_its_fast_signal(model):
+    sample = planted_sample(0, 5000, [4e-4, 3e-4, 0.0], [0.98, 0.0, 0.98], cost=3e-4)
     fitted = model.fit(sample[:2000], sample[2000:2500], ModelSettings(epochs=10), 0)
-    later = sample[2500:]
-    found = attribute(later.objective(fitted.score(later.features)), fitted.explain(later.features))
-    slow, fast, noise, _ = attribution_table(found, list("sfnb"), COST).itertuples()
-    assert slow.net_sharpe_low > 0
-    assert fast.gross_sharpe_low > 0 > fast.net_sharpe_high
-    assert noise.net_sharpe_p > 0.05
+    table = attributed(fitted, sample[2500:])
+    assert table.loc["slow", "net_sharpe"] > 0
+    assert table.loc["fast", "gross_sharpe"] > 0 > table.loc["fast", "net_sharpe"]
 
 
 def test_bootstrap_errors_match_the_spread_between_markets():

@@ -34,7 +34,7 @@ def test_the_strategy_gives_the_research_weights_wherever_it_starts(arm, first):
 
 def test_added_days_and_stocks_are_traded_with_the_last_refit(tmp_path):
     market, full = small_market(), small_study(speed=0.3, features="ou,path")
-    date = full.refit_dates[-1] + pd.Timedelta(days=10)
+    date = full.decision_dates[full.decision_dates.get_loc(full.refit_dates[-2]) + 7]
     write_bundle("earlier", cut_after(market, date))
     study = train("earlier", tmp_path, full.settings)
     bars = market.bars
@@ -56,6 +56,7 @@ def test_added_days_and_stocks_are_traded_with_the_last_refit(tmp_path):
         "later", replace(market, bars=replace(bars, symbols=("NEW", *bars.symbols), **newcomer))
     )
     expected = full.weights("ffn").loc[date:][20:60]
+    assert len(expected) == 40
     found = traded(study, "ffn", expected.index, open_bundle("later"))
     np.testing.assert_allclose(found[expected.columns], expected, atol=1e-12)
 
