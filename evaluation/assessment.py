@@ -14,7 +14,7 @@ from zipline_statarb.evaluation import approximation, arm_figures, placebos, var
 from zipline_statarb.evaluation.descriptions import DESCRIPTIONS
 from zipline_statarb.evaluation.feature_evidence import attribution_tables
 from zipline_statarb.evaluation.findings import Evaluation, Headline
-from zipline_statarb.evaluation.inquiry import Effort, Inapplicable, Inquiry, Tables, each
+from zipline_statarb.evaluation.inquiry import Effort, Inapplicable, Inquiry, Tables
 from zipline_statarb.evaluation.many_trials import correction_tables
 from zipline_statarb.evaluation.matched_controls import IN_ADVANCE, best_controls, control_tables
 from zipline_statarb.evaluation.retraining import training_cost_tables
@@ -22,6 +22,7 @@ from zipline_statarb.evaluation.universes import universe_tables
 from zipline_statarb.evaluation.verdict import verdict
 from zipline_statarb.inference import sharpe_interval
 from zipline_statarb.models.registry import model_class
+from zipline_statarb.parallel import each
 from zipline_statarb.storage import write_csv
 from zipline_statarb.study.study import SUMMARY_FILE, TABLES_FOLDER, Study
 

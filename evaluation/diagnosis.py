@@ -13,10 +13,9 @@ from zipline_statarb.arrays import Floats
 from zipline_statarb.inference import sharpe_ratio, sharpe_standard_error
 from zipline_statarb.models.base import Sample
 from zipline_statarb.models.walk_forward import purged
-from zipline_statarb.parallel import thread_map
+from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.book import remove_factors
 from zipline_statarb.portfolio.settings import BookRules
-from zipline_statarb.progress import track
 from zipline_statarb.study.experiment import Experiment
 
 HORIZON = 20
@@ -66,8 +65,8 @@ def diagnose(study: Experiment) -> Diagnosis:
             "break_even_bps": 1e4 * gross.sum() / (turnover.sum() or np.inf),
         }
 
-    rows = track(thread_map(measure, range(len(names))), "Trading each feature", len(names))
-    table = pd.DataFrame(list(rows), names)
+    rows = each(measure, range(len(names)), "Trading each feature")
+    table = pd.DataFrame(rows, names)
     table.insert(0, "group", list(panel.groups.values()))
     return Diagnosis(table.sort_values("net_sharpe", ascending=False), decay, by_year)
 
@@ -86,8 +85,7 @@ def information_coefficients(sample: Sample, stocks: int) -> Floats:
             returns = later[day : day + HORIZON, days.stocks[first:end]]
             daily[day, : len(returns)] = returns @ _unit_ranks(sample.features[first:end])
 
-    for _ in track(thread_map(fill, range(len(days))), "Correlating features", len(days)):
-        pass
+    each(fill, range(len(days)), "Correlating features")
     return daily
 
 

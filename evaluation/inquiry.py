@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -14,10 +14,9 @@ from zipline_statarb.arrays import Floats
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.inference import sharpe_differences
 from zipline_statarb.models.threshold import THRESHOLD_RULE
-from zipline_statarb.parallel import thread_map
+from zipline_statarb.parallel import each, thread_map
 from zipline_statarb.portfolio.book import Book
 from zipline_statarb.portfolio.settings import BookRules
-from zipline_statarb.progress import track
 from zipline_statarb.study.arms import Arm
 from zipline_statarb.study.study import Study
 from zipline_statarb.study.summary import performance
@@ -26,8 +25,6 @@ if TYPE_CHECKING:
     from zipline_statarb.bundles import Bundle
 
 Tables = dict[str, pd.DataFrame]
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 LEVEL = 0.05
 _NO_MODEL = "The study has only the threshold rule, which has no features to weigh."
@@ -54,13 +51,6 @@ class Trial:
 
     net: pd.Series
     baseline: pd.Series | None = None
-
-
-def each(
-    function: Callable[[Item], Result], items: Collection[Item], description: str
-) -> list[Result]:
-    """Work on all cores, with progress."""
-    return list(track(thread_map(function, items), description, len(items)))
 
 
 def has_multipliers(arm: Arm) -> bool:

@@ -16,10 +16,10 @@ from zipline_statarb.evaluation.inquiry import (
     Inquiry,
     Tables,
     Trial,
-    each,
     has_multipliers,
 )
 from zipline_statarb.evaluation.retraining import penalised_models
+from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.settings import BookRules
 from zipline_statarb.study.arms import CONTROLS, Arm
 from zipline_statarb.study.controls import PENALTIES_BPS, matching_amount, slowed

@@ -9,8 +9,9 @@ from itertools import product
 import pandas as pd
 from joblib import cpu_count
 
-from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables, each
+from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables
 from zipline_statarb.models.threshold import THRESHOLD_RULE
+from zipline_statarb.parallel import each
 from zipline_statarb.study.controls import PENALTIES_BPS
 from zipline_statarb.study.study import Study
 

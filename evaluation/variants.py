@@ -17,9 +17,9 @@ from zipline_statarb.evaluation.inquiry import (
     Inquiry,
     Tables,
     Trial,
-    each,
     has_multipliers,
 )
+from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.costs import BASIS_POINT
 from zipline_statarb.portfolio.settings import Execution
 from zipline_statarb.study.arms import Arm

@@ -70,7 +70,7 @@ class CrossSections:
         )
 
     def day_of_row(self) -> Indices:
-        return np.repeat(np.arange(len(self)), np.diff(self.offsets))
+        return day_of_row(self.offsets)
 
     def daily_sums(self, values: Floats) -> Floats:
         return np.bincount(self.day_of_row(), values, len(self)).astype(np.float64)
@@ -80,6 +80,10 @@ class CrossSections:
         table = np.zeros((len(self), stocks))
         table[self.day_of_row(), self.stocks] = values
         return table
+
+
+def day_of_row(offsets: Indices) -> Indices:
+    return np.repeat(np.arange(len(offsets) - 1), np.diff(offsets))
 
 
 @kernel

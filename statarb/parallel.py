@@ -1,12 +1,14 @@
 """Threads over all cores. The kernels release the GIL, so no data is copied between workers."""
 
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
 from joblib import cpu_count
 from threadpoolctl import threadpool_limits
+
+from zipline_statarb.progress import track
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -31,6 +33,16 @@ def thread_map(
             yield from pool.map(function, items)
         finally:
             pool.shutdown(cancel_futures=True)
+
+
+def each(
+    function: Callable[[Item], Result],
+    items: Collection[Item],
+    description: str,
+    threads: int | None = None,
+) -> list[Result]:
+    """`thread_map` to its end, with progress."""
+    return list(track(thread_map(function, items, threads), description, len(items)))
 
 
 def for_each_day(function: Callable[[int], None], days: int, run_length: int = 16) -> None:

@@ -21,6 +21,7 @@ from zipline_statarb.pipeline_factors.prices import TotalReturn
 from zipline_statarb.pipeline_factors.regime import Regime
 from zipline_statarb.pipeline_factors.regime_schedule import FIT_YEARS, RegimeSchedule
 from zipline_statarb.pipeline_factors.settings import FeatureSettings
+from zipline_statarb.portfolio.cross_sections import day_of_row
 from zipline_statarb.progress import track
 from zipline_statarb.study import cache
 from zipline_statarb.study.panel import Panel
@@ -133,8 +134,7 @@ class FeatureRuns:
 
     def _residuals(self, panel: Panel) -> pd.DataFrame:
         table = np.full((len(panel), len(self.bundle.symbols)), np.nan, np.float32)
-        day_of_row = np.repeat(np.arange(len(panel)), np.diff(panel.offsets))
-        table[day_of_row, panel.stocks] = panel.signal("residual")
+        table[day_of_row(panel.offsets), panel.stocks] = panel.signal("residual")
         return pd.DataFrame(table, self._rows[self.bundle.sessions.get_indexer(panel.dates)])
 
     @cached_property

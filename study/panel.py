@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.arrays import Floats, Indices, kernel
-from zipline_statarb.portfolio.cross_sections import CrossSections
+from zipline_statarb.portfolio.cross_sections import CrossSections, day_of_row
 from zipline_statarb.study.array_files import load_folder, save_folder
 
 CLIP = 5.0
@@ -128,9 +128,10 @@ class Panel:
 
     def frame(self, values: Floats, columns: Sequence[str], symbols: Sequence[str]) -> pd.DataFrame:
         """(rows, columns) values, indexed by date and symbol."""
-        day_of_row = np.repeat(np.arange(len(self)), np.diff(self.offsets))
         index = pd.MultiIndex(
-            [self.dates, list(symbols)], [day_of_row, self.stocks], names=["date", "symbol"]
+            [self.dates, list(symbols)],
+            [day_of_row(self.offsets), self.stocks],
+            names=["date", "symbol"],
         )
         return pd.DataFrame(values, index.remove_unused_levels(), list(columns), copy=True)
 

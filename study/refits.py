@@ -19,8 +19,7 @@ from zipline_statarb.models.registry import BUILT_IN, model_class
 from zipline_statarb.models.settings import ModelSettings
 from zipline_statarb.models.threshold import THRESHOLD_RULE
 from zipline_statarb.models.walk_forward import Window, purged, walk_forward
-from zipline_statarb.parallel import thread_map
-from zipline_statarb.progress import track
+from zipline_statarb.parallel import each
 from zipline_statarb.study import cache
 from zipline_statarb.study.cluster import Cluster
 from zipline_statarb.study.dataset import Dataset
@@ -87,13 +86,13 @@ class Refits:
         for name in names:
             if name != THRESHOLD_RULE:
                 jobs = list(product([name], range(len(self.periods)), self._seeds, [0]))
-                _run_all(lambda job: self.member(*job), jobs, f"Training {name}", threads)
+                each(lambda job: self.member(*job), jobs, f"Training {name}", threads)
 
     def attribute(self, names: Iterable[str]) -> None:
         """Attribute every refit of these models, on all cores."""
         trained = [name for name in names if name != THRESHOLD_RULE]
         jobs = list(product(trained, range(len(self.periods)), ("validation", "trading")))
-        _run_all(lambda job: self.attribution(*job), jobs, "Attributing Sharpe")
+        each(lambda job: self.attribution(*job), jobs, "Attributing Sharpe")
 
     def _member(self, name: str, refit: int, seed: int, penalty_bps: float) -> Member:
         def train(folder: Path) -> None:
@@ -176,13 +175,3 @@ class Refits:
         arrays = (sample.features, objective.returns, objective.cost_rates, days.basis, links)
         facts = (objective.rules, objective.drift, objective.periods_per_year)
         return cache.digest(*arrays, days.offsets, days.volatility, *facts)
-
-
-def _run_all(
-    work: Callable[[Stored], object],
-    jobs: list[Stored],
-    description: str,
-    threads: int | None = None,
-) -> None:
-    for _ in track(thread_map(work, jobs, threads), description, len(jobs)):
-        pass

@@ -8,10 +8,9 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.inference import sharpe_ratio, sharpe_standard_error
-from zipline_statarb.parallel import thread_map
+from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.book import Book, factor_exposure
 from zipline_statarb.portfolio.settings import BookRules
-from zipline_statarb.progress import track
 from zipline_statarb.study.experiment import Experiment
 
 
@@ -58,7 +57,5 @@ def summarise(
         }
         return row, returns
 
-    rows, returns = zip(
-        *track(thread_map(measure, arms), "Trading each arm", len(arms)), strict=True
-    )
+    rows, returns = zip(*each(measure, arms, "Trading each arm"), strict=True)
     return pd.DataFrame(list(rows)), dict(zip(arms, returns, strict=True))
