@@ -1,6 +1,7 @@
-"""Progress on standard error: a bar in a terminal, one line for each step elsewhere."""
+"""Progress on standard error: a bar in a terminal, and a line for each slow step."""
 
 import sys
+import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,6 +11,8 @@ from typing import TypeVar
 Item = TypeVar("Item")
 
 _WORTH_A_LINE_SECONDS = 2.0
+# A log has no bar, so a step that is still going after this long says so.
+_LONGEST_SILENCE_SECONDS = 30.0
 _shown: ContextVar[bool] = ContextVar("progress_shown", default=False)
 
 
@@ -37,7 +40,23 @@ def track(items: Iterable[Item], description: str, total: int | None = None) -> 
 
             yield from bar(items, description, total, console=Console(stderr=True), transient=True)
         else:
-            print(f"{description} ...", file=sys.stderr, flush=True)
-            yield from items
+            reminder = threading.Timer(_LONGEST_SILENCE_SECONDS, _say, [f"{description} ..."])
+            reminder.daemon = True
+            reminder.start()
+            try:
+                yield from items
+            finally:
+                reminder.cancel()
     if (seconds := time.monotonic() - started) >= _WORTH_A_LINE_SECONDS:
-        print(f"{description}: {seconds:.1f} s", file=sys.stderr, flush=True)
+        _say(f"{description}: {seconds:.1f} s")
+
+
+@contextmanager
+def step(description: str) -> Iterator[None]:
+    """Report on a block that has no loop to count."""
+    for _ in track([None], description):
+        yield
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
