@@ -21,7 +21,7 @@ from zipline_statarb.inference import sharpe_ratio
 from zipline_statarb.models.base import Sample
 from zipline_statarb.models.ensemble import Ensemble
 from zipline_statarb.portfolio.costs import BASIS_POINT
-from zipline_statarb.progress import track
+from zipline_statarb.progress import step, track
 
 _PATH_SEGMENTS = 2
 
@@ -55,10 +55,8 @@ def path_tables(inquiry: Inquiry) -> Tables:
         ]
         return sharpe_ratio(study.returns_of(study.weights_of(moved))["net"], inquiry.year)
 
-    (gains,) = (
-        path_attribution(worth, len(names), _PATH_SEGMENTS)
-        for _ in track([None], "Following the path to the multipliers", 1)
-    )
+    with step("Following the path to the multipliers"):
+        gains = path_attribution(worth, len(names), _PATH_SEGMENTS)
     means = study.multipliers(inquiry.focus).mean().to_numpy()
     table = {"arm": str(inquiry.focus), "feature": names, "mean_multiplier": means, "gain": gains}
     return {"path": pd.DataFrame(table)}

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-import numpy as np
 import pandas as pd
 
 from zipline_statarb.bundles import Bundle
@@ -20,6 +19,7 @@ Cut = TypeVar("Cut")
 
 # Interest belongs to no stock, sector or side.
 CASH = "(cash)"
+UNKNOWN = "(unknown)"
 
 
 @dataclass(frozen=True)
@@ -104,16 +104,18 @@ def _by_side(run: Run, cash: pd.DataFrame) -> pd.DataFrame:
 def _by_sector(by_stock: pd.DataFrame, bundle: Bundle) -> pd.DataFrame:
     if bundle.sectors is None:
         raise StatarbError(f"The bundle {bundle.name!r} has none: ingest it with --sectors.")
-    sector = bundle.sectors.reindex(by_stock.index).fillna("(unknown)")
+    sector = bundle.sectors.reindex(by_stock.index).fillna(UNKNOWN)
     sector[CASH] = CASH
     return by_stock.groupby(sector.rename("sector")).sum().sort_values("net", ascending=False)
 
 
+def known_before(regimes: pd.Series, dates: pd.Index) -> pd.Series:
+    """Each date's regime at the close before: a day's own label has seen that day's returns."""
+    return regimes.shift().reindex(dates)
+
+
 def _by_regime(lines: pd.DataFrame, regimes: pd.Series) -> pd.DataFrame:
-    # A day's own label has seen that day's returns, so each takes the one from the close before.
-    before = regimes.index.searchsorted(lines.index) - 1
-    labels = np.where(before >= 0, regimes.astype(str).to_numpy()[before], "(unknown)")
-    groups = lines.groupby(labels)
+    groups = lines.groupby(known_before(regimes, lines.index).fillna(UNKNOWN))
     return _with_net(groups.sum(), "regime").assign(days=groups.size())
 
 

@@ -2,22 +2,23 @@
 
 from __future__ import annotations
 
-import tempfile
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass
 
-import numpy as np
 import pandas as pd
 
 from zipline_statarb.arrays import Floats
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.evaluation.run import TRADING_LINES, Run, in_bps
-from zipline_statarb.execution.sizing import AccountTooSmallError
+from zipline_statarb.evaluation.capacity import capacity_curve
+from zipline_statarb.evaluation.repricing import (
+    commission_on,
+    figures_by,
+    net_figures,
+    traded_again,
+)
+from zipline_statarb.evaluation.run import Run, break_even_bps, in_bps
 from zipline_statarb.execution.terms import Venue
-from zipline_statarb.inference import sharpe_ratio
-from zipline_statarb.portfolio.costs import Commission, Slippage
+from zipline_statarb.portfolio.costs import Commission
 from zipline_statarb.progress import track
 
 USUAL_COMMISSIONS = (
@@ -28,11 +29,6 @@ USUAL_COMMISSIONS = (
     "ibkr-fixed",
     "ibkr-tiered",
 )
-CAPITALS = (1e5, 3e5, 1e6, 3e6, 1e7, 3e7, 1e8, 3e8, 1e9, 3e9, 1e10)
-# Without impact, capacity would have no end. This is the middle of published estimates.
-ASSUMED_IMPACT = 0.7
-# An order above this share of a day's volume counts as `oversized`, unless the run had a cap.
-_USUAL_PARTICIPATION = 0.05
 
 
 @dataclass(frozen=True)
@@ -77,21 +73,19 @@ def compare_costs(
             others.append(spec)
     if rerun:
         for spec in track(others, "Trading under each commission", len(others)):
-            rows[spec] = _traded_again(run, _as_run, commission=spec)
+            rows[spec] = traded_again(run, _as_run, commission=spec)
     else:
         rows |= {spec: _repriced(run, Commission.parse(spec)) for spec in others}
 
     capacity = None
     if venue.has_volume:
-        capacity = _capacity(run, rerun_capacity)
+        capacity = capacity_curve(run, rerun_capacity)
     else:
         notes.append(f"No capacity curve, since {venue.name!r} has no volume.")
-    trading = -run.daily[TRADING_LINES].sum(axis=1)
-    before_costs = run.returns["excess"] + trading / run.starting_equity
     return CostComparison(
-        commissions=_table(rows, "commission"),
-        paid_bps=in_bps(trading.sum(), run.fills["value"].sum()),
-        break_even_bps=in_bps(before_costs.sum(), run.returns["turnover"].sum()),
+        commissions=figures_by(rows, "commission"),
+        paid_bps=run.paid_bps,
+        break_even_bps=break_even_bps(run.excess_returns),
         capacity=capacity,
         notes=tuple(notes),
     )
@@ -102,7 +96,7 @@ def _as_run(run: Run) -> dict[str, float]:
 
 
 def _repriced(run: Run, commission: Commission) -> dict[str, float]:
-    return _commission_row(run, *_charge(run, commission, run.fills["filled"].to_numpy()))
+    return _commission_row(run, *commission_on(run, commission, run.fills["filled"].to_numpy()))
 
 
 def _commission_row(run: Run, charge: Floats, minimums: Floats) -> dict[str, float]:
@@ -112,103 +106,5 @@ def _commission_row(run: Run, charge: Floats, minimums: Floats) -> dict[str, flo
         "paid": paid,
         "bps": in_bps(paid, run.fills["value"].sum()),
         "minimums": float(minimums.sum()) / paid if paid else 0.0,
-        **_performance(run, run.returns["excess"] + saved),
+        **net_figures(run, run.returns["excess"] + saved),
     }
-
-
-def _charge(run: Run, commission: Commission, shares: Floats) -> tuple[Floats, Floats]:
-    size, earlier = pd.Series(np.abs(shares)), 0.0
-    if commission.tiers:
-        month = run.fills["date"].to_numpy().astype("datetime64[M]").astype(int)
-        earlier = (size.groupby(month).cumsum() - size).to_numpy()
-    return commission.charge(shares, run.fills["price"].to_numpy(), earlier)
-
-
-def _capacity(run: Run, rerun: bool) -> pd.DataFrame:
-    slippage = Slippage.parse(run.settings.slippage)
-    slippage = replace(slippage, impact=slippage.impact or ASSUMED_IMPACT)
-    if not rerun:
-        return _table({capital: _scaled(run, capital, slippage) for capital in CAPITALS}, "capital")
-    spec = f"bps:{slippage.spread * 1e4:g},sqrt:{slippage.impact:g}"
-    capitals = CAPITALS[::2]
-    rows = {
-        capital: _traded_again(run, _size_row, capital=capital, slippage=spec)
-        for capital in track(capitals, "Trading at each capital", len(capitals))
-    }
-    return _table(rows, "capital")
-
-
-def _scaled(run: Run, capital: float, slippage: Slippage) -> dict[str, float]:
-    """The run's fills as the same fractions of a constant `capital`, each sent in full."""
-    fills, equity = run.fills, run.starting_equity
-    price, volume = fills["price"].to_numpy(), fills["volume"].to_numpy()
-    shares = fills["filled"].to_numpy() * (capital / equity.to_numpy())[fills["day"]]
-    shares[np.abs(shares) < 0.5] = 0.0
-    value = np.abs(shares) * price
-    commission = Commission.parse(run.settings.commission)
-    if "commission" in run.manifest["own_models"]:
-        commission = Commission(per_value=fills["commission"].sum() / fills["value"].sum())
-    charge, _ = _charge(run, commission, shares)
-    slipped = value * slippage.rate(shares, volume, fills["volatility"].to_numpy())
-    refunded = -run.daily[["commission", "minimums", "slippage"]].sum(axis=1) / equity
-    returns = run.returns["excess"] + refunded - run.by_day(charge + slipped) / capital
-    return {
-        "commission_bps": in_bps(charge.sum(), value.sum()),
-        "slippage_bps": in_bps(slipped.sum(), value.sum()),
-        **_performance(run, returns),
-        "oversized": _oversized(run, shares, price, volume),
-    }
-
-
-def _size_row(run: Run) -> dict[str, float]:
-    traded, sent = run.fills["value"].sum(), run.orders.dropna(subset="price")
-    return {
-        "commission_bps": in_bps(run.fills["commission"].sum(), traded),
-        "slippage_bps": in_bps(-run.daily["slippage"].sum(), traded),
-        **_performance(run, run.returns["excess"]),
-        "oversized": _oversized(run, sent["ordered"], sent["price"], sent["volume"]),
-    }
-
-
-def _oversized(run: Run, shares: Floats, price: Floats, volume: Floats) -> float:
-    most = volume * (run.settings.max_participation or _USUAL_PARTICIPATION)
-    ordered = float(np.abs(shares) @ price)
-    return float(np.maximum(np.abs(shares) - most, 0) @ price) / ordered if ordered else 0.0
-
-
-def _performance(run: Run, excess: pd.Series) -> dict[str, float]:
-    year = run.periods_per_year
-    return {"net_return": float(excess.mean() * year), "net_sharpe": sharpe_ratio(excess, year)}
-
-
-def _traded_again(
-    run: Run, read: Callable[[Run], dict[str, float]], **changes: Any
-) -> dict[str, float]:
-    """What `read` finds in the run repeated with `changes`: nothing, if the account fails."""
-    from zipline_statarb.algorithms.launch import launch
-    from zipline_statarb.algorithms.request import Request
-
-    if own := run.manifest["own_models"]:
-        raise StatarbError(
-            f"The run in {run.path} used its own {' and '.join(own.values())}, which only its "
-            "algorithm has: run that again, or compare from the log."
-        )
-    trained = run.open_study().settings
-    if trained != type(trained).parse(run.manifest["study_settings"]):
-        raise StatarbError(
-            f"{run.study_path()} has been trained with other settings since the run in "
-            f"{run.path}: run the backtest again."
-        )
-    settings = {**run.settings.model_dump(), **changes}
-    with tempfile.TemporaryDirectory() as scratch:
-        try:
-            launch(Request(run.study_path(), run.arm, Path(scratch), settings), run.start, run.end)
-        except StatarbError as refusal:
-            if isinstance(refusal.__cause__, AccountTooSmallError):
-                return {}
-            raise
-        return read(Run.open(scratch))
-
-
-def _table(rows: dict[Any, dict[str, float]], name: str) -> pd.DataFrame:
-    return pd.DataFrame(list(rows.values()), pd.Index(list(rows), name=name))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -15,8 +16,10 @@ from zipline_statarb.models.base import Sample
 from zipline_statarb.models.walk_forward import purged
 from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.book import remove_factors
+from zipline_statarb.portfolio.costs import BASIS_POINT
 from zipline_statarb.portfolio.settings import BookRules
-from zipline_statarb.study.experiment import Experiment
+from zipline_statarb.storage import write_csv
+from zipline_statarb.study.study import DIAGNOSIS_FOLDER, Study
 
 HORIZON = 20
 
@@ -34,10 +37,17 @@ class Diagnosis:
     features: pd.DataFrame
     decay: pd.DataFrame
     by_year: pd.DataFrame
+    folder: Path
+
+    @property
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """As they are stored in `folder`."""
+        tables = {"features": self.features, "decay": self.decay, "by_year": self.by_year}
+        return {name: table.rename(columns=str).reset_index() for name, table in tables.items()}
 
 
-def diagnose(study: Experiment) -> Diagnosis:
-    """Diagnose every feature on all the study's days, training years included."""
+def diagnose(study: Study) -> Diagnosis:
+    """Diagnose every feature on all the study's days, training years included, and store that."""
     data, settings, panel = study.data, study.settings, study.data.panel
     sample = data.sample(purged(0, len(panel) - 1, settings.execution), settings)
     names = pd.Index(panel.names, name="feature")
@@ -53,7 +63,7 @@ def diagnose(study: Experiment) -> Diagnosis:
         ic = first_day.iloc[:, feature]
         book = alone(sample.features[:, feature])
         gross, turnover = book.gross * np.sign(book.gross.sum()), book.turnover
-        net = gross - settings.cost_bps * 1e-4 * turnover
+        net = gross - settings.cost_bps * BASIS_POINT * turnover
         return {
             "ic": ic.mean(),
             "ic_t": sharpe_ratio(ic) / (sharpe_standard_error(ic) or np.inf),
@@ -62,13 +72,17 @@ def diagnose(study: Experiment) -> Diagnosis:
             "turnover": turnover.mean(),
             "gross_sharpe": sharpe_ratio(gross, data.periods_per_year),
             "net_sharpe": sharpe_ratio(net, data.periods_per_year),
-            "break_even_bps": 1e4 * gross.sum() / (turnover.sum() or np.inf),
+            "break_even_bps": gross.sum() / (turnover.sum() or np.inf) / BASIS_POINT,
         }
 
     rows = each(measure, range(len(names)), "Trading each feature")
     table = pd.DataFrame(rows, names)
     table.insert(0, "group", list(panel.groups.values()))
-    return Diagnosis(table.sort_values("net_sharpe", ascending=False), decay, by_year)
+    best_first = table.sort_values("net_sharpe", ascending=False)
+    found = Diagnosis(best_first, decay, by_year, study.path / DIAGNOSIS_FOLDER)
+    for name, stored in found.tables.items():
+        write_csv(stored, found.folder / f"{name}.csv")
+    return found
 
 
 def information_coefficients(sample: Sample, stocks: int) -> Floats:

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 
 Tables = dict[str, pd.DataFrame]
 
-LEVEL = 0.05
 _NO_MODEL = "The study has only the threshold rule, which has no features to weigh."
 
 
@@ -124,17 +123,14 @@ class Inquiry:
         rows = [(test.difference, test.standard_error, test.p_one_sided) for test in tests]
         return pd.DataFrame(rows, columns=columns)
 
-    def weights(self, scores: Sequence[Floats], rules: Sequence[BookRules]) -> Floats:
-        """The book of each refit's scores under its rules, for scores that are used many times."""
+    def trade(self, scores: Sequence[Floats], rules: Sequence[BookRules]) -> pd.DataFrame:
+        """The returns of each refit's scores under its rules, for scores that are used often."""
         memory, weights = None, []
         for refit, (values, own_rules) in enumerate(zip(scores, rules, strict=True)):
             book = Book(values, self.study.trading_panel(refit).days, own_rules, memory)
             memory = book.memory
             weights.append(book.weights)
-        return np.concatenate(weights)
-
-    def trade(self, scores: Sequence[Floats], rules: Sequence[BookRules]) -> pd.DataFrame:
-        return self.study.returns_of(self.weights(scores, rules))
+        return self.study.returns_of(np.concatenate(weights))
 
     def _baseline_scores(self, model: str, penalty_bps: float = 0) -> list[Floats]:
         study = self.study

@@ -13,7 +13,8 @@ from zipline_statarb.arrays import Floats
 from zipline_statarb.bundles import Bundle
 from zipline_statarb.bundles.symbols import normalise_symbol
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.evaluation.run import TRADING_LINES, RowsByDay, Run
+from zipline_statarb.evaluation.rows_by_day import RowsByDay
+from zipline_statarb.evaluation.run import ORDER_CHARGES, TRADING_LINES, Run
 from zipline_statarb.execution.tape import read_days
 from zipline_statarb.progress import track
 
@@ -35,6 +36,8 @@ class OrderExplanation:
     # By feature: its part of the stock's weight `before` and `after`, the `value` of the order
     # that it asked for, its signed `share` of the order, and that share of the `cost`.
     causes: pd.DataFrame
+    # Why it was sent, where that was not the features' doing.
+    notes: tuple[str, ...] = ()
 
 
 def feature_lines(run: Run, study: Study, bundle: Bundle) -> pd.DataFrame:
@@ -72,11 +75,27 @@ def explain_order(run: Run, symbol: str, date: Any) -> OrderExplanation:
     value = (targets.by_sid(decided, "order") * targets.by_sid(decided, "price"))[sid]
     causes.loc[DRIFT, "value"] = value - causes["value"].sum()
     causes["share"] = causes["value"] / value
-    order["cost"] = order[["commission", "fees", "slippage"]].sum()
+    order["cost"] = order[ORDER_CHARGES].sum()
     causes["cost"] = causes["share"] * order["cost"]
-    return OrderExplanation(
-        order, causes.sort_values("share", ascending=False).rename_axis("feature")
-    )
+    largest_first = causes.sort_values("share", ascending=False).rename_axis("feature")
+    return OrderExplanation(order, largest_first, tuple(_why_no_features(order, causes)))
+
+
+def _why_no_features(order: pd.Series, causes: pd.DataFrame) -> Iterator[str]:
+    weights = causes[["before", "after"]].drop(DRIFT)
+    symbol, decided = order["symbol"], f"{order['decided']:%Y-%m-%d}"
+    if not weights.any(axis=None):
+        yield (
+            f"No feature asked for it: the book had no weight in {symbol} on {decided} or the day "
+            "before. It closes a position that an earlier order did not."
+        )
+    elif not weights.drop(BOOK_RULES).any(axis=None):
+        yield f"No feature asked for it: the weight of {symbol} came from the book's rules alone."
+    elif not weights["after"].any():
+        yield (
+            f"{symbol} was out of the universe on {decided}, so its position is closed whatever "
+            "the features say. Each is charged for the part that it held."
+        )
 
 
 def _find_order(run: Run, symbol: str, date: pd.Timestamp) -> pd.Series:
@@ -100,9 +119,8 @@ def _follow_parts(run: Run, study: Study, bundle: Bundle) -> pd.DataFrame:
     """Hold each feature's part of the book as shares, as the bridge holds the whole."""
     decided = run.read("targets", ["date", "symbol", "weight", "order", "book_size"])
     targets = RowsByDay(decided, "date", bundle.symbols)
-    charges = ["commission", "fees", "slippage"]
-    paid = run.read("orders", ["decided", "symbol", *charges])
-    paid["cost"] = sum(paid.pop(charge) for charge in charges)
+    paid = run.read("orders", ["decided", "symbol", *ORDER_CHARGES])
+    paid["cost"] = sum(paid.pop(charge) for charge in ORDER_CHARGES)
     costs = RowsByDay(paid, "decided", bundle.symbols)
     if decided.empty:
         raise StatarbError(f"The run in {run.path} never held anything.")

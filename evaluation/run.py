@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 # The lines of the bridge that the positions earn, and those that trading costs.
 GROSS_LINES = ["model", "timing", "limits", "rounding", "held_back", "unfilled"]
 TRADING_LINES = ["commission", "minimums", "fees", "slippage"]
+# The columns of the order log that add up to an order's cost. Its commission includes the minimum.
+ORDER_CHARGES = ["commission", "fees", "slippage"]
 
 
 @dataclass(frozen=True)
@@ -127,6 +129,31 @@ class Run:
             }
         )
 
+    @cached_property
+    def excess_returns(self) -> pd.DataFrame:
+        """By date: `gross` and `net` of costs, over the base rate; `turnover`; `trading_cost`."""
+        daily, returns = self.daily, self.returns
+        # A book that is net long earns part of the base rate with no skill.
+        invested = (daily["long_value"] + daily["short_value"]) / daily["portfolio_value"]
+        return returns.drop(columns="excess").assign(
+            gross=returns["gross"] - invested.shift(fill_value=0.0) * daily["risk_free"],
+            net=returns["excess"],
+            trading_cost=-daily[TRADING_LINES].sum(axis=1) / self.starting_equity,
+        )
+
+    @property
+    def paid_bps(self) -> float:
+        """Commission, fees and slippage, over the value traded."""
+        return in_bps(0.0 - self.daily[TRADING_LINES].sum().sum(), self.fills["value"].sum())
+
+    def held_values(self) -> pd.DataFrame:
+        """The value of each position, by date and symbol."""
+        dates, held = self.daily.index, self.read("holdings")
+        symbols = held["symbol"].astype("category").cat
+        values = np.zeros((len(dates), len(symbols.categories)))
+        values[dates.get_indexer(held["date"]), symbols.codes] = held["shares"] * held["price"]
+        return pd.DataFrame(values, dates, symbols.categories)
+
     def by_day(self, amounts: Any) -> pd.Series:
         """Add up one amount for each of `fills`, by date."""
         totals = np.bincount(self.fills["day"], amounts, minlength=len(self.daily))
@@ -137,21 +164,18 @@ class Run:
 
         returns, daily, year = self.returns, self.daily, self.periods_per_year
         ending_value = float(daily["portfolio_value"].iloc[-1])
-        # A book that is net long earns part of the base rate with no skill.
-        invested = (daily["long_value"] + daily["short_value"]) / daily["portfolio_value"]
-        gross_excess = returns["gross"] - invested.shift(fill_value=0.0) * daily["risk_free"]
         return RunSummary(
             capital=self.settings.capital,
             ending_value=ending_value,
             total_return=ending_value / self.settings.capital - 1,
             annual_return=float(empyrical.annual_return(returns["net"], annualization=year)),
             volatility=float(empyrical.annual_volatility(returns["net"], annualization=year)),
-            gross_sharpe=sharpe_ratio(gross_excess, year),
+            gross_sharpe=sharpe_ratio(self.excess_returns["gross"], year),
             net_sharpe=sharpe_ratio(returns["excess"], year),
             sharpe_error=sharpe_standard_error(returns["excess"], year),
             max_drawdown=float(empyrical.max_drawdown(returns["net"])),
             turnover=float(returns["turnover"].mean()),
-            cost_bps=in_bps(0.0 - daily[TRADING_LINES].sum().sum(), self.fills["value"].sum()),
+            cost_bps=self.paid_bps,
             orders=len(self.read("orders", ["ordered"], [("ordered", "!=", 0)])),
             commission=float(self.fills["commission"].sum()),
         )
@@ -177,6 +201,10 @@ class Run:
 
         return Study.open(self.study_path())
 
+    def has_settings_of(self, study: Study) -> bool:
+        """False if the study has been trained with other settings since it was traded."""
+        return study.settings == type(study.settings).parse(self.manifest["study_settings"])
+
     def read(
         self, name: str, columns: list[str] | None = None, filters: Any = None
     ) -> pd.DataFrame:
@@ -193,22 +221,6 @@ def in_bps(cost: float, traded: float) -> float:
     return float(cost / traded / BASIS_POINT) if traded else float("nan")
 
 
-class RowsByDay:
-    """One day of a run's long table at a time, as arrays by sid."""
-
-    def __init__(self, table: pd.DataFrame, date_column: str, symbols: tuple[str, ...]) -> None:
-        self._table, self._stocks = table, len(symbols)
-        self._rows = table.groupby(date_column).indices
-        names = table["symbol"].cat
-        self._sids = pd.Index(symbols).get_indexer(names.categories)[names.codes]
-
-    def __contains__(self, date: pd.Timestamp) -> bool:
-        return date in self._rows
-
-    def first(self, date: pd.Timestamp, column: str) -> Any:
-        return self._table[column].iat[self._rows[date][0]]
-
-    def by_sid(self, date: pd.Timestamp, column: str) -> np.ndarray:
-        rows = self._rows.get(date, np.array([], dtype=int))
-        values = self._table[column].to_numpy()[rows]
-        return np.bincount(self._sids[rows], values, minlength=self._stocks).astype(float)
+def break_even_bps(returns: pd.DataFrame) -> float:
+    """The `trading_cost`, over the `turnover`, that would have left no `net` return."""
+    return in_bps((returns["net"] + returns["trading_cost"]).sum(), returns["turnover"].sum())

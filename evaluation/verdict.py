@@ -8,9 +8,10 @@ import pandas as pd
 
 from zipline_statarb.evaluation.arm_figures import HALVES
 from zipline_statarb.evaluation.findings import Headline
-from zipline_statarb.evaluation.inquiry import LEVEL, Tables
+from zipline_statarb.evaluation.inquiry import Tables
 from zipline_statarb.evaluation.matched_controls import AFTER_THE_FACT
 from zipline_statarb.evaluation.placebos import TOGETHER
+from zipline_statarb.evaluation.significance import LEVEL, p_phrase
 from zipline_statarb.evaluation.universes import AS_TRAINED, MEMBERS, RETRAINED
 
 # A control that trades this much more than the arm was no fair match for it.
@@ -35,22 +36,18 @@ def verdict(headline: Headline, tables: Tables) -> list[str]:
 def skill_sentence(alone: pd.Series, adjusted: pd.Series, trials: int) -> str:
     """From each arm's p-values against zero, the headline's first."""
     allowing = f"allowing for {trials} trial{'s' * (trials > 1)}"
-    corrected = f"{_p(adjusted.iloc[0])} {allowing}"
+    corrected = f"{p_phrase(adjusted.iloc[0])} {allowing}"
     if adjusted.iloc[0] <= LEVEL:
         return f"On these data, that is more than luck would give ({corrected})."
-    headline = f"Luck could give that ({_p(alone.iloc[0])} alone, {corrected})"
+    headline = f"Luck could give that ({p_phrase(alone.iloc[0])} alone, {corrected})"
     if alone.iloc[0] >= 0.5:
-        headline = f"That is no sign of skill ({_p(alone.iloc[0])})"
+        headline = f"That is no sign of skill ({p_phrase(alone.iloc[0])})"
     if adjusted.min() <= LEVEL:
         return (
             f"{headline}, but {adjusted.idxmin()}, which was not the headline, earns more than "
-            f"luck would give ({_p(adjusted.min())})."
+            f"luck would give ({p_phrase(adjusted.min())})."
         )
     return f"{headline}{', and no other arm passes that test' * (len(alone) > 1)}."
-
-
-def _p(value: float) -> str:
-    return "p < 0.001" if value < 0.001 else f"p = {value:.{3 if value < 0.1 else 2}f}"
 
 
 def _result(headline: Headline) -> Iterator[str]:
@@ -81,7 +78,7 @@ def _multipliers(headline: Headline, arms: pd.DataFrame, tables: Tables) -> Iter
         return
     name = headline.multiplier_arm
     arm, baseline = arms.loc[name], arms.loc[name.partition("/")[0]]
-    test = f"{_p(arm['gain_p'])} alone, {_p(arm['gain_p_adjusted'])} corrected"
+    test = _alone_and_corrected(arm, "gain")
     if arm["gain"] <= 0:
         judgement = "which is no gain"
     elif arm["gain_p_adjusted"] <= LEVEL:
@@ -106,6 +103,10 @@ def _multipliers(headline: Headline, arms: pd.DataFrame, tables: Tables) -> Iter
         yield from _after_the_fact(arm, tables["controls"])
 
 
+def _alone_and_corrected(arm: pd.Series, test: str) -> str:
+    return f"{p_phrase(arm[f'{test}_p'])} alone, {p_phrase(arm[f'{test}_p_adjusted'])} corrected"
+
+
 def _against_control(arm: pd.Series, controls: pd.DataFrame) -> str:
     control = (
         f"{arm['best_control']} earns {arm['control_sharpe']:z.2f} at "
@@ -113,7 +114,7 @@ def _against_control(arm: pd.Series, controls: pd.DataFrame) -> str:
     )
     if arm["control_sharpe"] >= arm["net_sharpe"]:
         return f"They do not beat simply trading less: {control}."
-    test = f"{_p(arm['control_p'])} alone, {_p(arm['control_p_adjusted'])} corrected"
+    test = _alone_and_corrected(arm, "control")
     if arm["control_p_adjusted"] > LEVEL:
         return f"They are not shown to beat simply trading less: {control} ({test})."
     if arm["control_turnover"] > _MISMATCH * arm["turnover"]:
@@ -135,10 +136,11 @@ def _placebos(headline: Headline, tables: Tables) -> Iterator[str]:
         return
     placebos, explained = tables["placebos"], tables["explained"]
     best = placebos.loc[placebos["net_sharpe"].idxmax()]
-    beaten = "beats" if placebos["headline_gain_p"].max() <= LEVEL else "is not shown to beat"
+    p_value = placebos["headline_gain_p"].max()
+    beaten = "beats" if p_value <= LEVEL else "is not shown to beat"
     sentence = (
         f"The best book without a model, the {best['placebo']}, earns {best['net_sharpe']:z.2f} "
-        f"net, which {headline.arm} {beaten} ({_p(placebos['headline_gain_p'].max())})"
+        f"net, which {headline.arm} {beaten} ({p_phrase(p_value)})"
     )
     together = explained[(explained["arm"] == headline.arm) & (explained["placebo"] == TOGETHER)]
     for share in together["share_of_mean"].dropna().clip(0, 1):

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from zipline_statarb.evaluation.inquiry import LEVEL
+from zipline_statarb.evaluation.significance import LEVEL, p_figure
 
 # A plotly figure as plain data, which is many times quicker to build than plotly's own objects.
 Spec = dict[str, Any]
@@ -17,7 +17,6 @@ Columns = Mapping[str, tuple[str, str]]
 
 # Formats for p-values. One that allows for no other trials is never marked as passing.
 P_VALUE, P_ALONE = "p", "p alone"
-_SMALLEST_P = 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,7 +105,7 @@ def cell(value: Any, spec: str = "") -> str:
     if not spec or isinstance(value, str):
         return str(value)
     if spec in (P_VALUE, P_ALONE):
-        return f"<{_SMALLEST_P}" if value < _SMALLEST_P else f"{value:.{3 if value < 0.1 else 2}f}"
+        return p_figure(value)
     if isinstance(value, pd.Timestamp):
         return format(value, spec)
     # A figure that rounds to nothing has no sign.

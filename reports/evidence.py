@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from zipline_statarb.evaluation.arm_figures import HALVES
-from zipline_statarb.evaluation.inquiry import LEVEL
+from zipline_statarb.evaluation.significance import LEVEL
 from zipline_statarb.evaluation.universes import AS_TRAINED
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import P_ALONE, P_VALUE, Block, Chart, Columns, Spec, Table

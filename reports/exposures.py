@@ -8,9 +8,10 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.evaluation.bridge import UNKNOWN
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import Block, Chart, Note
-from zipline_statarb.reports.handoffs import held_values
+from zipline_statarb.reports.figures import periods
 from zipline_statarb.reports.tracks import Track, command
 from zipline_statarb.study.panel import Panel
 
@@ -18,7 +19,6 @@ from zipline_statarb.study.panel import Panel
 _LEAST_BETA, _LEAST_SECTOR_PERCENT = 0.05, 1.0
 _NEGLIGIBLE_BETA = 0.005
 _FEWEST_DAYS_FOR_BETAS = 60
-_FEWEST_YEARS = 4
 
 
 def exposure_blocks(track: Track) -> Iterator[Block]:
@@ -46,12 +46,7 @@ def _held_weights(track: Track) -> pd.DataFrame:
     if track.run is None:
         assert track.research
         return track.research.study.weights(track.arm)
-    return held_values(track.run).div(track.run.daily["portfolio_value"], axis=0)
-
-
-def periods(dates: pd.DatetimeIndex) -> pd.Index:
-    """Each date's year, or its quarter if there are only a few years."""
-    return dates.to_period("Y" if dates.year.nunique() >= _FEWEST_YEARS else "Q").astype(str)
+    return track.run.held_values().div(track.run.daily["portfolio_value"], axis=0)
 
 
 def _factor_exposures(
@@ -85,7 +80,7 @@ def _sectors(weights: pd.DataFrame, track: Track) -> Iterator[Block]:
         cause = "is missing or has changed" if track.bundle is None else "has no --sectors file"
         yield Note(f"No sector exposure: the bundle {cause}.")
         return
-    sector = track.bundle.sectors.reindex(weights.columns).fillna("(unknown)").to_numpy()
+    sector = track.bundle.sectors.reindex(weights.columns).fillna(UNKNOWN).to_numpy()
     table = weights.groupby(periods(weights.index)).mean().T.groupby(sector).sum() * 100
     caption = "Mean net weight, in percent. Sectors are undated, and play no part in decisions."
     spec = plots.heat_map(table, ".1f", least=_LEAST_SECTOR_PERCENT)

@@ -28,6 +28,7 @@ _ANNUALISED = {
     "sortino_ratio",
     "calmar_ratio",
 }
+_FEWEST_YEARS = 4
 
 
 def measure(name: str, returns: pd.Series, periods_per_year: float) -> float:
@@ -76,6 +77,11 @@ def monthly_returns(returns: pd.Series) -> pd.DataFrame:
     # The same as empyrical's `aggregate_returns`, which takes a Python call for each month.
     months = grown.groupby([dates.year, dates.month]).prod().unstack().reindex(columns=range(1, 13))
     return months.assign(year=grown.groupby(dates.year).prod()) - 1
+
+
+def periods(dates: pd.DatetimeIndex) -> pd.Index:
+    """Each date's year, or its quarter if there are only a few years."""
+    return dates.to_period("Y" if dates.year.nunique() >= _FEWEST_YEARS else "Q").astype(str)
 
 
 def weekly(smooth: pd.Series) -> pd.Series:

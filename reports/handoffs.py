@@ -18,21 +18,12 @@ if TYPE_CHECKING:
     from zipline_statarb.study.study import Study
 
 
-def held_values(run: Run) -> pd.DataFrame:
-    """The value of each position, by date and symbol."""
-    dates, held = run.daily.index, run.read("holdings")
-    symbols = held["symbol"].astype("category").cat
-    values = np.zeros((len(dates), len(symbols.categories)))
-    values[dates.get_indexer(held["date"]), symbols.codes] = held["shares"] * held["price"]
-    return pd.DataFrame(values, dates, symbols.categories)
-
-
 def to_pyfolio(run: Run) -> dict[str, Any]:
     """The arguments of `pyfolio.create_full_tear_sheet(**to_pyfolio(run))`.
 
     Pyfolio takes no riskless rate off, so the returns are over the account's base rate.
     """
-    positions = held_values(run).assign(cash=run.daily["ending_cash"])
+    positions = run.held_values().assign(cash=run.daily["ending_cash"])
     fills = run.read("orders", ["date", "symbol", "filled", "price"], [("filled", "!=", 0)])
     transactions = fills.set_index("date").rename(columns={"filled": "amount"})
     tables = {

@@ -6,18 +6,17 @@ from collections.abc import Iterator
 
 import pandas as pd
 
+from zipline_statarb.evaluation.bridge import known_before
 from zipline_statarb.inference import sharpe_standard_error
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import Block, Chart, Table
-from zipline_statarb.reports.exposures import periods
-from zipline_statarb.reports.figures import measure
+from zipline_statarb.reports.figures import measure, periods
 from zipline_statarb.reports.tracks import Research, Track
 from zipline_statarb.study.legs import REGIMES
 
 
 def regime_returns(track: Track, research: Research) -> Iterator[Block]:
-    # A day's own label has seen that day's returns, so each takes the one from the close before.
-    known = research.regimes.shift().reindex(track.returns.index)
+    known = known_before(research.regimes, track.returns.index)
     year = track.periods_per_year
     rows = [
         {

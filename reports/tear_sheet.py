@@ -12,14 +12,17 @@ import pandas as pd
 
 from zipline_statarb import progress
 from zipline_statarb.errors import StatarbError, unknown
-from zipline_statarb.reports import costs, evidence, features, plots, provenance
+from zipline_statarb.reports import evidence, features, plots, provenance
+from zipline_statarb.reports.account import account_blocks
 from zipline_statarb.reports.blocks import Block, Chart, Summary, Table
+from zipline_statarb.reports.costs import cost_blocks
 from zipline_statarb.reports.earnings import earnings_blocks
 from zipline_statarb.reports.exposures import exposure_blocks
 from zipline_statarb.reports.page import Group, render
 from zipline_statarb.reports.performance import comparison_blocks, performance_blocks
+from zipline_statarb.reports.sources import Source, open_tracks
 from zipline_statarb.reports.summary import summary_blocks
-from zipline_statarb.reports.tracks import Source, Track, open_tracks
+from zipline_statarb.reports.tracks import Track
 from zipline_statarb.storage import atomic_file
 
 if TYPE_CHECKING:
@@ -43,8 +46,8 @@ def _parts(tracks: Sequence[Track]) -> Iterator[_Part]:
     yield _Part("Features", earnings_blocks, _account)
     yield _Part("Features", features.model_blocks, _model)
     yield _Part("Features", features.arm_blocks)
-    yield _Part("Costs", costs.rate_blocks)
-    yield _Part("Costs", costs.account_blocks, _account)
+    yield _Part("Costs", cost_blocks)
+    yield _Part("Costs", account_blocks, _account)
     yield _Part("Evidence", evidence.arms_blocks, _study)
     yield _Part("Evidence", evidence.model_blocks, _model)
     yield _Part("Evidence", evidence.study_blocks, _study)

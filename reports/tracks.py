@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import pandas as pd
 
@@ -16,11 +14,11 @@ from zipline_statarb.errors import StatarbError
 from zipline_statarb.evaluation.bridge import RunAttribution, attribute_run
 from zipline_statarb.evaluation.cost_comparison import CostComparison, compare_costs
 from zipline_statarb.evaluation.findings import Evaluation
-from zipline_statarb.evaluation.run import TRADING_LINES, Run, in_bps
+from zipline_statarb.evaluation.run import Run, break_even_bps, in_bps
+from zipline_statarb.inference import sharpe_standard_error
 from zipline_statarb.reports.blocks import Note
-from zipline_statarb.study.study import MANIFEST, Study
-
-Source = Study | Run | Path | str
+from zipline_statarb.reports.figures import measure
+from zipline_statarb.study.study import Study
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,6 +40,11 @@ class Research:
     @cached_property
     def arms(self) -> pd.DataFrame:
         return self.table("arms").set_index("arm")
+
+    @cached_property
+    def best_placebo(self) -> pd.Series | None:
+        placebos = self.table("placebos")
+        return placebos.loc[placebos["net_sharpe"].idxmax()] if len(placebos) else None
 
     @cached_property
     def regimes(self) -> pd.Series:
@@ -90,14 +93,17 @@ class Track:
     def attribution(self) -> RunAttribution | None:
         return attribute_run(self.run) if self.run and not self.run.fills.empty else None
 
+    def sharpe(self, days: slice = slice(None)) -> tuple[float, float]:
+        """Net, and its standard error."""
+        net, year = self.returns["net"].iloc[days], self.periods_per_year
+        return measure("sharpe_ratio", net, year), sharpe_standard_error(net, year)
+
     @property
     def paid_and_break_even(self) -> tuple[float, float]:
         """Trading costs in bp of the value traded: those paid, and those that leave nothing."""
-        if self.run and self.account and (costs := self.account.costs):
-            return costs.paid_bps, costs.break_even_bps
         sums = self.returns.sum()
-        paid, free = sums["trading_cost"], sums["net"] + sums["trading_cost"]
-        return in_bps(paid, sums["turnover"]), in_bps(free, sums["turnover"])
+        paid = self.run.paid_bps if self.run else in_bps(sums["trading_cost"], sums["turnover"])
+        return paid, break_even_bps(self.returns)
 
     @cached_property
     def tests(self) -> pd.Series:
@@ -117,95 +123,3 @@ class Track:
 
 def command(name: str, *arguments: object) -> str:
     return shlex.join(["statarb", name, *map(str, arguments)])
-
-
-def open_tracks(sources: Sequence[Source], arm: str | None = None) -> list[Track]:
-    """In the order given. A run's study follows, if it is still the one that was traded."""
-    opened = {source.path.resolve(): source for source in map(_open, sources)}
-    if not opened:
-        raise StatarbError("There is nothing to report on: give a study or a run.")
-    if arm and not any(isinstance(source, Study) for source in opened.values()):
-        raise StatarbError(f"A run trades one arm, so {arm!r} cannot be chosen: give its study.")
-    runs = [source for source in opened.values() if isinstance(source, Run)]
-    behind = {run: study for run in runs if (study := _study_behind(run))}
-    studies = {study.path.resolve(): study for study in behind.values()}
-    studies |= {path: source for path, source in opened.items() if isinstance(source, Study)}
-    research = {path: Research(study, Evaluation.open(study)) for path, study in studies.items()}
-    names = _short_names(list(opened | studies))
-    tracks = []
-    for path, source in (opened | studies).items():
-        if isinstance(source, Run):
-            found = research[behind[source].path.resolve()] if source in behind else None
-            tracks.append(_run_track(source, names[path], found))
-        else:
-            tracks += _arm_tracks(research[path], names[path], arm, asked=path in opened)
-    return [_with_account(track, tracks) for track in tracks]
-
-
-def _open(source: Source) -> Study | Run:
-    if isinstance(source, Study | Run):
-        return source
-    folder = Path(source)
-    if (folder / MANIFEST).is_file():
-        return Study.open(folder)
-    if (folder / "run.json").is_file():
-        return Run.open(folder)
-    raise StatarbError(
-        f"{folder} is neither a study nor a run: give a folder that `statarb train` or "
-        "`statarb backtest` wrote."
-    )
-
-
-def _study_behind(run: Run) -> Study | None:
-    with suppress(StatarbError):
-        study = run.open_study()
-        traded = type(study.settings).parse(run.manifest["study_settings"])
-        # A run records its study's own fingerprint, unless it went on to later prices.
-        later = run.end > study.decision_dates[-1]
-        if study.settings == traded and (
-            later or study.manifest["bundle"] == run.manifest["bundle"]
-        ):
-            return study
-    return None
-
-
-def _short_names(paths: Sequence[Path]) -> dict[Path, str]:
-    """Each folder's name, with as many of its parents as tell it from the others."""
-
-    def shortest(path: Path) -> str:
-        for depth in range(1, len(path.parts)):
-            if sum(other.parts[-depth:] == path.parts[-depth:] for other in paths) == 1:
-                return "/".join(path.parts[-depth:])
-        return str(path)
-
-    return {path: shortest(path) for path in paths}
-
-
-def _arm_tracks(research: Research, source: str, arm: str | None, asked: bool) -> Iterator[Track]:
-    study = research.study
-    first = str(study.arm(arm if asked else None))
-    for name in dict.fromkeys([first, *research.arms.index]):
-        year, leading = study.data.periods_per_year, asked and name == first
-        returns = study.returns(name)
-        returns["trading_cost"] = returns["gross"] - returns["net"]
-        yield Track(name, source, returns, year, name, research, leading=leading)
-
-
-def _run_track(run: Run, source: str, research: Research | None) -> Track:
-    daily, returns = run.daily, run.returns
-    invested = (daily["long_value"] + daily["short_value"]) / daily["portfolio_value"]
-    over_base = returns.assign(
-        gross=returns["gross"] - invested.shift(fill_value=0.0) * daily["risk_free"],
-        net=returns["excess"],
-        trading_cost=-daily[TRADING_LINES].sum(axis=1) / run.starting_equity,
-    ).drop(columns="excess")
-    name = f"{run.arm or 'Own weights'} under zipline"
-    return Track(name, source, over_base, run.periods_per_year, run.arm, research, run, True)
-
-
-def _with_account(track: Track, tracks: Sequence[Track]) -> Track:
-    if track.run:
-        return replace(track, account=track)
-    runs = [other for other in tracks if other.run and other.research is track.research]
-    same_arm = [run for run in runs if run.arm == track.arm]
-    return replace(track, account=next(iter(same_arm or runs), None))

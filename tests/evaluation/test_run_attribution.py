@@ -12,7 +12,7 @@ from studies import small_bundle, small_study
 from zipline_statarb.bundles import simulate_market, total_returns
 from zipline_statarb.cli.main import main
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.evaluation.bridge import attribute_run
+from zipline_statarb.evaluation.bridge import attribute_run, known_before
 from zipline_statarb.evaluation.cost_comparison import compare_costs
 from zipline_statarb.evaluation.order_attribution import DRIFT, explain_order
 from zipline_statarb.evaluation.run import GROSS_LINES, Run
@@ -79,6 +79,31 @@ def test_the_orders_of_a_short_run_add_up_to_its_features_costs(tmp_path):
     )
 
 
+def test_an_order_that_no_feature_asked_for_says_why(run, tmp_path):
+    assert explain_order(run, *run.orders.iloc[40][["symbol", "date"]]).notes == ()
+    rule = backtest(small_study().path, tmp_path / "rule", "ou", "2024-06-20")
+    opening = rule.orders.loc[rule.orders["ordered"].abs().idxmax()]
+    (note,) = explain_order(rule, opening.symbol, opening.date).notes
+    assert "the book's rules alone" in note
+
+    # So large an account takes days to sell a stock that has left the universe.
+    weights = small_study().weights(ARM)
+    gone = (weights.shift() != 0) & (weights == 0) & (weights.shift(-1) == 0)
+    decided, symbol = gone.iloc[5:].stack().idxmax()
+    days = weights.index[weights.index.get_loc(decided) - 3 :]
+    slow = backtest(small_study().path, tmp_path / "slow", ARM, days[0], days[6], capital=1e12)
+    leaving, left = (explain_order(slow, symbol, day) for day in days[4:6])
+    assert "out of the universe" in leaving.notes[0]
+    assert "an earlier order did not" in left.notes[0]
+    assert left.causes.loc[DRIFT, "share"] == 1
+
+
+def test_days_after_the_study_have_no_regime():
+    dates = pd.bdate_range("2024-01-01", periods=5)
+    known = known_before(pd.Series(["calm", "turbulent", "calm"], dates[:3]), dates[1:])
+    assert known.fillna("?").tolist() == ["calm", "turbulent", "?", "?"]
+
+
 def test_an_order_that_was_never_sent_is_refused(run):
     with pytest.raises(StatarbError, match="never ordered NOPE"):
         explain_order(run, "NOPE", "2023-08-01")
@@ -137,6 +162,7 @@ def test_the_command(run):
 
     shown = statarb()
     assert f"{run.daily['pnl'].sum():,.2f}" in shown
+    assert not any(name in shown for name in ("annual_return", "held_back", "exposure_sd"))
     assert all(title in shown for title in ("By feature", "By regime", "by factor", "Beta"))
     assert all(symbol in statarb("--by", "stock") for symbol in run.stocks.index[[0, -1]])
     assert json.loads(statarb("--json"))["bridge"][0]["line"] == "model"
