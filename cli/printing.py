@@ -6,7 +6,7 @@ import json
 import shlex
 import shutil
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -14,20 +14,43 @@ import click
 if TYPE_CHECKING:
     import pandas as pd
 
+# A format spec such as ".1%", or a function from a value to its text.
+Format = str | Callable[[Any], str]
+# The heading and the format of each column that is shown, by its name in the stored table.
+Columns = Mapping[str, tuple[str, Format]]
+
+SHARPE_COLUMNS: Columns = {
+    "net_sharpe": ("net Sharpe", "z.2f"),
+    "net_sharpe_se": ("± s.e.", ".2f"),
+    "turnover": ("turnover", ".1%"),
+}
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 
 
 def print_table(frame: pd.DataFrame, title: str, formats: Mapping[str, str] | None = None) -> None:
-    """Print the columns aligned. `formats` maps a column to a format spec; floats get `.2f`."""
-    import pandas as pd
+    """Print every column under its own name. Floats that `formats` does not name get `.2f`."""
+    usual = {name: "z.2f" * (kind.kind == "f") for name, kind in frame.dtypes.items()}
+    specs = usual | dict(formats or {})
+    _print_aligned(title, [_cells(frame[name], str(name), specs[name]) for name in frame])
 
-    columns = []
-    for name, values in frame.items():
-        spec = (formats or {}).get(str(name), ".2f" if values.dtype.kind == "f" else "")
-        cells = [str(name), *("-" if pd.isna(value) else format(value, spec) for value in values)]
-        width = max(map(len, cells))
-        align = str.rjust if values.dtype.kind in "fiu" else str.ljust
-        columns.append([align(cell, width) for cell in cells])
+
+def print_columns(frame: pd.DataFrame, title: str, columns: Columns) -> None:
+    """Print those of `columns` in which the frame has anything to show."""
+    shown = [name for name in columns if name in frame and frame[name].notna().any()]
+    _print_aligned(title, [_cells(frame[name], *columns[name]) for name in shown])
+
+
+def _cells(values: pd.Series, heading: str, spec: Format) -> list[str]:
+    text = spec if callable(spec) else lambda value: format(value, spec)
+    known = zip(values, values.notna(), strict=True)
+    cells = [heading, *(text(value) if is_known else "-" for value, is_known in known)]
+    align = str.rjust if values.dtype.kind in "fiu" else str.ljust
+    width = max(map(len, cells))
+    return [align(cell, width) for cell in cells]
+
+
+def _print_aligned(title: str, columns: list[list[str]]) -> None:
     click.secho(f"\n{title}", bold=True)
     for row in zip(*columns, strict=True):
         click.echo(("  " + "  ".join(row)).rstrip())

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from zipline_statarb.cli.printing import print_note, print_table
+from zipline_statarb.cli.printing import SHARPE_COLUMNS, Columns, print_columns, print_note
 
 if TYPE_CHECKING:
     from zipline_statarb.study.study import Study
@@ -24,39 +25,45 @@ _OPTIONS = (
     click.option("--end", metavar="DATE", help="The last traded day."),
     click.option("--scheduler", metavar="ADDRESS", help="Train on this Dask cluster."),
 )
-_COLUMNS = {
-    "arm": "arm",
-    "gross_sharpe": "gross Sharpe",
-    "net_sharpe": "net Sharpe",
-    "net_sharpe_se": "± s.e.",
-    "turnover": "turnover",
-    "net_mean": "net mean",
-    "net_volatility": "volatility",
-    "constant_correlation": "corr. with constant score",
+SUMMARY_COLUMNS: Columns = {
+    "arm": ("arm", ""),
+    "gross_sharpe": ("gross Sharpe", "z.2f"),
+    **SHARPE_COLUMNS,
 }
-_PERCENT = dict.fromkeys(("turnover", "net mean", "volatility"), ".1%")
+_MORE_COLUMNS: Columns = {
+    "net_mean": ("net mean", "z.1%"),
+    "net_volatility": ("volatility", ".1%"),
+    "constant_correlation": ("corr. with constant score", "z.2f"),
+}
 
 
-def settings_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def settings_options(command: Callable[..., None]) -> Callable[..., None]:
+    """Add the options. The command gets `bundle`, `scheduler`, and the rest as `settings`."""
+
+    @wraps(command)
+    def with_settings(
+        preset: str | None,
+        config: Path | None,
+        assignments: tuple[str, ...],
+        start: str | None,
+        end: str | None,
+        **others: Any,
+    ) -> None:
+        from zipline_statarb.study.settings import load_settings, parse_assignments
+
+        dates = {name: date for name, date in (("start", start), ("end", end)) if date}
+        changes = parse_assignments(assignments) | dates
+        command(settings=load_settings(changes.pop("preset", preset), config, **changes), **others)
+
     for option in reversed(_OPTIONS):
-        command = option(command)
-    return command
-
-
-def typed_changes(
-    assignments: tuple[str, ...], start: str | None, end: str | None
-) -> dict[str, Any]:
-    from zipline_statarb.study.settings import parse_assignments
-
-    dates = {name: date for name, date in (("start", start), ("end", end)) if date}
-    return parse_assignments(assignments) | dates
+        option(with_settings)
+    return with_settings
 
 
 def print_summary(study: Study) -> None:
     first, last = study.returns().index[[0, -1]]
-    table = study.summary[list(_COLUMNS)].rename(columns=_COLUMNS).dropna(axis=1, how="all")
     title = f"Out of sample, {first:%Y-%m-%d} to {last:%Y-%m-%d}, at {study.settings.cost_bps:g}bp"
-    print_table(table, title, _PERCENT)
+    print_columns(study.summary, title, {**SUMMARY_COLUMNS, **_MORE_COLUMNS})
     click.echo()
     for caveat in study.caveats:
         print_note(caveat)

@@ -9,7 +9,9 @@ from typing import TYPE_CHECKING
 import click
 
 from zipline_statarb.cli.printing import (
+    Columns,
     json_option,
+    print_columns,
     print_json,
     print_next,
     print_note,
@@ -34,6 +36,28 @@ _GROUPS = {
     "carry": ["borrow", "interest"],
     "net": ["net"],
 }
+_BRIDGE: Columns = {
+    "line": ("line", ""),
+    "pnl": ("P&L", "z,.2f"),
+    "annual_return": ("a year", "z.2%"),
+    "bps": ("bp traded", "z.2f"),
+}
+_FACTORS: Columns = {
+    "factor": ("factor", ""),
+    "pnl": ("P&L", _MONEY),
+    "exposure": ("mean exposure", "z.3f"),
+    "exposure_sd": ("its s.d.", ".3f"),
+    "beta": ("beta", "z.3f"),
+    "t": ("t", "z.1f"),
+}
+_CAUSES: Columns = {
+    "feature": ("feature", ""),
+    "before": ("weight before", "z.4%"),
+    "after": ("weight after", "z.4%"),
+    "value": ("value asked for", _MONEY),
+    "share": ("share of order", "z.0%"),
+    "cost": ("cost", "z,.2f"),
+}
 
 
 @click.command("attribute", short_help="Account for a run's P&L, order by order.")
@@ -56,7 +80,7 @@ def command(
 ) -> None:
     """Account for a run's P&L, from the model's gross return to the account's."""
     from zipline_statarb.evaluation.bridge import attribute_run
-    from zipline_statarb.evaluation.order_attribution import explain_order
+    from zipline_statarb.evaluation.order_attribution import OrderExplanation, explain_order
     from zipline_statarb.evaluation.run import Run
 
     run = Run.open(path)
@@ -64,10 +88,10 @@ def command(
     if as_json:
         print_json({name: _plain(value) for name, value in vars(result).items()})
         return
-    if order:
-        _print_order(result)  # type: ignore[arg-type]
+    if isinstance(result, OrderExplanation):
+        _print_order(result)
     else:
-        _print_attribution(result, by)  # type: ignore[arg-type]
+        _print_attribution(result, by)
     print_next(f"statarb costs {shlex.quote(str(path))}")
 
 
@@ -81,16 +105,14 @@ def _plain(value: object) -> object:
 
 def _print_attribution(result: RunAttribution, by: tuple[str, ...]) -> None:
     if not by:
-        formats = {"pnl": "z,.2f", "annual_return": "z.2%", "bps": "z.2f"}
-        print_table(result.bridge.reset_index(), "From the model to the account", formats)
+        bridge = result.bridge.rename(_spaced).reset_index()
+        print_columns(bridge, "From the model to the account", _BRIDGE)
     for name in by or _CUTS:
         if (cut := getattr(result, f"by_{name}")) is not None:
             _print_cut(cut, name, whole=bool(by))
     if not by and result.factor_legs is not None:
-        formats = {"pnl": _MONEY, **dict.fromkeys(["exposure", "exposure_sd", "beta"], "z.3f")}
-        print_table(
-            result.factor_legs.reset_index(), "What the positions earned, by factor", formats
-        )
+        title = "What the positions earned, by factor"
+        print_columns(result.factor_legs.reset_index(), title, _FACTORS)
     click.echo()
     if result.benchmark_beta is not None:
         print_note(f"Beta to the benchmark: {result.benchmark_beta:z.3f}.")
@@ -115,7 +137,14 @@ def _print_cut(cut: pd.DataFrame, name: str, whole: bool) -> None:
         stocks = cut.drop("(cash)")
         cut = pd.concat([stocks.head(_STOCKS_AT_EACH_END), stocks.tail(_STOCKS_AT_EACH_END)])
         title = "The best and worst stocks"
+    if name == "feature":
+        cut = cut.rename({line: _spaced(line) for lines in _GROUPS.values() for line in lines})
+    cut = cut.rename(columns=_spaced)
     print_table(cut.reset_index(), title, dict.fromkeys(cut.select_dtypes(float), _MONEY))
+
+
+def _spaced(line: str) -> str:
+    return line.replace("_", " ")
 
 
 def _print_order(result: OrderExplanation) -> None:
@@ -127,7 +156,9 @@ def _print_order(result: OrderExplanation) -> None:
         f"commission {order.commission:,.2f} ({order.minimum:,.2f} of it the minimum), "
         f"fees {order.fees:,.2f} and slippage {order.slippage:,.2f}."
     )
-    formats = {"before": "z.4%", "after": "z.4%", "value": _MONEY, "share": "z.0%", "cost": "z,.2f"}
-    print_table(
-        result.causes.reset_index(), "Each feature's part of the weight and the order", formats
-    )
+    causes = result.causes[result.causes[["before", "after", "value"]].fillna(0).any(axis=1)]
+    print_columns(causes.reset_index(), "Each feature's part of the weight and the order", _CAUSES)
+    if result.notes:
+        click.echo()
+    for note in result.notes:
+        print_note(note)

@@ -6,19 +6,28 @@ from pathlib import Path
 import click
 
 from zipline_statarb.cli.printing import (
+    Columns,
     json_option,
+    print_columns,
     print_json,
     print_next,
     print_note,
-    print_table,
 )
 
-_FORMATS = {
-    "paid": ",.0f",
-    "minimums": ".0%",
-    "net_return": ".2%",
-    "capital": ",.0f",
-    "oversized": ".0%",
+_NET: Columns = {"net_return": ("net return a year", "z.2%"), "net_sharpe": ("net Sharpe", "z.2f")}
+_COMMISSIONS: Columns = {
+    "commission": ("commission", ""),
+    "paid": ("paid", ",.0f"),
+    "bps": ("bp traded", ".2f"),
+    "minimums": ("due to minimums", ".0%"),
+    **_NET,
+}
+_CAPACITY: Columns = {
+    "capital": ("capital", ",.0f"),
+    "commission_bps": ("commission, bp", ".2f"),
+    "slippage_bps": ("slippage, bp", ".2f"),
+    **_NET,
+    "oversized": ("oversized", ".0%"),
 }
 
 
@@ -50,10 +59,10 @@ def command(
         print_json({**vars(result), "commissions": table, "capacity": capacity})
         return
     how = "each traded through zipline" if rerun else "on the same orders"
-    print_table(table, f"Commissions {how}, the run's own first", _FORMATS)
+    print_columns(table, f"Commissions {how}, the run's own first", _COMMISSIONS)
     if capacity is not None:
         how = "traded through zipline" if rerun_capacity else "scaled from the log"
-        print_table(capacity, f"Capacity with square-root impact, {how}", _FORMATS)
+        print_columns(capacity, f"Capacity with square-root impact, {how}", _CAPACITY)
     click.echo()
     limit = f"It breaks even at {result.break_even_bps:.2f}bp."
     if result.break_even_bps <= 0:
@@ -62,6 +71,10 @@ def command(
         f"The run paid {result.paid_bps:.2f}bp of the value traded in commission, fees and "
         f"slippage. {limit}"
     )
+    if capacity is not None:
+        print_note(
+            "Oversized is the share of the value ordered that is too much for the day's volume."
+        )
     for note in result.notes:
         print_note(note)
     print_next(f"statarb report {shlex.quote(str(path))}")

@@ -6,14 +6,27 @@ from pathlib import Path
 import click
 
 from zipline_statarb.cli.printing import (
+    Columns,
     json_option,
+    print_columns,
     print_json,
     print_next,
     print_note,
     print_table,
 )
 
-_FORMATS = {"ic": ".4f", "ic_t": ".1f", "ic_sum_20": ".3f", "break_even_bps": ".1f"}
+_FEATURES: Columns = {
+    "feature": ("feature", ""),
+    "group": ("group", ""),
+    "ic": ("IC", "z.2%"),
+    "ic_t": ("t", "z.1f"),
+    "ic_sum_20": ("20-day sum", "z.1%"),
+    "years_agreeing": ("years", ".0%"),
+    "turnover": ("turnover", ".0%"),
+    "gross_sharpe": ("gross", "z.2f"),
+    "net_sharpe": ("net", "z.2f"),
+    "break_even_bps": ("break-even, bp", ".1f"),
+}
 _DAYS_SHOWN = [1, 2, 3, 5, 10, 20]
 
 
@@ -23,32 +36,30 @@ _DAYS_SHOWN = [1, 2, 3, 5, 10, 20]
 def command(folder: Path, as_json: bool) -> None:
     """Show what each feature predicts alone, and what it costs to trade."""
     from zipline_statarb.evaluation.diagnosis import diagnose
-    from zipline_statarb.storage import write_csv
-    from zipline_statarb.study.study import DIAGNOSIS_FOLDER, Study
+    from zipline_statarb.study.study import Study
 
     study = Study.open(folder)
     found = diagnose(study)
-    tables = {name: table.rename(columns=str).reset_index() for name, table in vars(found).items()}
-    for name, table in tables.items():
-        write_csv(table, folder / DIAGNOSIS_FOLDER / f"{name}.csv")
     if as_json:
-        print_json(tables)
+        print_json(found.tables)
         return
     first, last = study.data.panel.dates[[0, -1]]
     title = (
         f"Each feature alone, {first:%Y-%m-%d} to {last:%Y-%m-%d}, at {study.settings.cost_bps:g}bp"
     )
-    print_table(
-        tables["features"], title, _FORMATS | dict.fromkeys(["turnover", "years_agreeing"], ".0%")
-    )
+    print_columns(found.tables["features"], title, _FEATURES)
     decay = 100 * found.decay.loc[found.features.index, _DAYS_SHOWN].add_prefix("day ")
     print_table(decay.reset_index(), "IC with each later day's residual return, in percent")
     click.echo()
+    print_note(
+        "IC is the day's rank correlation with the next residual return, and years is the share of "
+        "years in which it had the same sign. Gross and net are Sharpe ratios."
+    )
     print_note(
         "Each feature is traded in the direction that won, which is hindsight. Choosing features "
         "from this table uses up these years: keep later ones sealed with --set holdout=DATE."
     )
     if study.data.panel.hedged:
         print_note(f"The book is hedged against {', '.join(study.settings.hedge)}: no trade there.")
-    print_note(f"Every day and year is in {folder / DIAGNOSIS_FOLDER}.")
+    print_note(f"Every day and year is in {found.folder}.")
     print_next(f"statarb evaluate {shlex.quote(str(folder))}")

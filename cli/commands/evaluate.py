@@ -10,34 +10,44 @@ from typing import TYPE_CHECKING
 import click
 
 from zipline_statarb.cli.printing import (
+    SHARPE_COLUMNS,
+    Columns,
     json_option,
+    print_columns,
     print_json,
     print_next,
     print_note,
-    print_table,
 )
+from zipline_statarb.evaluation.significance import p_figure
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from zipline_statarb.evaluation.findings import Evaluation
 
-_FIGURES = {"net_sharpe": "net Sharpe", "net_sharpe_se": "± s.e.", "turnover": "turnover"}
-_ARMS = {"gain": "gain", "gain_p": "p", "control_sharpe": "control", "control_p": "p vs control"}
-_CONTROLS = {"arm_gain": "arm's gain", "arm_gain_p": "p"}
-_MANY_ARMS = {
-    "arms": "arms",
-    "pass_alone": "pass alone",
-    "reality_check_p": "White p",
-    "spa_p": "SPA p",
-    "trials": "trials",
-    "step_m_p": "StepM p",
-    "pass_step_m": "pass",
+_ARMS: Columns = {
+    "arm": ("arm", ""),
+    **SHARPE_COLUMNS,
+    "gain": ("gain", "+z.2f"),
+    "gain_p": ("p", p_figure),
+    "control_sharpe": ("control", "z.2f"),
+    "control_p": ("p vs control", p_figure),
 }
-_FORMATS = {
-    "turnover": ".1%",
-    **dict.fromkeys(("gain", "arm's gain"), "+z.2f"),
-    **dict.fromkeys(("p", "p vs control", "White p", "SPA p", "StepM p"), ".3f"),
+_CONTROLS: Columns = {
+    "control": ("control", ""),
+    "matched": ("matched", ""),
+    **SHARPE_COLUMNS,
+    "arm_gain": ("arm's gain", "+z.2f"),
+    "arm_gain_p": ("p", p_figure),
+}
+_PLACEBOS: Columns = {"placebo": ("placebo", ""), **SHARPE_COLUMNS}
+_MANY_ARMS: Columns = {
+    "question": ("question", ""),
+    "arms": ("arms", ""),
+    "pass_alone": ("pass alone", ""),
+    "reality_check_p": ("White p", p_figure),
+    "spa_p": ("SPA p", p_figure),
+    "trials": ("trials", ""),
+    "step_m_p": ("StepM p", p_figure),
+    "pass_step_m": ("pass", ""),
 }
 
 
@@ -86,23 +96,19 @@ def _print_tables(found: Evaluation) -> None:
     headline, tables = found.headline, found.tables
     judged = [headline.arm, headline.multiplier_arm]
 
-    def show(rows: pd.DataFrame, title: str, labels: list[str], columns: dict[str, str]) -> None:
-        shown = rows[[*labels, *(name for name in columns if name in rows)]]
-        print_table(shown.rename(columns=columns).dropna(axis=1, how="all"), title, _FORMATS)
-
     # Sign and rank arms would triple the rows, and are in the stored table.
     arms = tables["arms"]
     main = arms["arm"][(arms["arm"].str.count("/") < 2) | arms["arm"].isin(judged)]
     title = "Each arm against its baseline and its best control (one-sided p, uncorrected)"
-    show(arms[arms["arm"].isin(main)], title, ["arm"], _FIGURES | _ARMS)
+    print_columns(arms[arms["arm"].isin(main)], title, _ARMS)
     if headline.best_control:
         controls = tables["controls"][tables["controls"]["arm"] == headline.multiplier_arm]
         title = f"The baseline, slowed to the turnover of {headline.multiplier_arm}"
-        show(controls, title, ["control", "matched"], _FIGURES | _CONTROLS)
+        print_columns(controls, title, _CONTROLS)
     if "placebos" in tables:
-        show(tables["placebos"], "Books without a model", ["placebo"], _FIGURES)
-    show(tables["many_arms"], "Allowing for everything that was tried", ["question"], _MANY_ARMS)
+        print_columns(tables["placebos"], "Books without a model", _PLACEBOS)
+    print_columns(tables["many_arms"], "Allowing for everything that was tried", _MANY_ARMS)
     if "holdout" in tables:
         sealed = tables["holdout"]
         rows = sealed[sealed["arm"].isin(main) | sealed["arm"].str.contains("@|placebo")]
-        show(rows, "The sealed days alone", ["arm"], _FIGURES | _ARMS)
+        print_columns(rows, "The sealed days alone", _ARMS)

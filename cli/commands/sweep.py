@@ -1,17 +1,23 @@
 """`statarb sweep`."""
 
+from __future__ import annotations
+
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from zipline_statarb.cli.printing import (
     json_option,
+    print_columns,
     print_json,
     print_next,
     print_note,
-    print_table,
 )
-from zipline_statarb.cli.study_options import settings_options, typed_changes
+from zipline_statarb.cli.study_options import SUMMARY_COLUMNS, settings_options
+
+if TYPE_CHECKING:
+    from zipline_statarb.study.settings import StudySettings
 
 
 @click.command("sweep")
@@ -32,30 +38,25 @@ def command(
     axes: tuple[str, ...],
     output: Path | None,
     bundle: str,
-    preset: str | None,
-    config: Path | None,
-    assignments: tuple[str, ...],
-    start: str | None,
-    end: str | None,
+    settings: StudySettings,
     scheduler: str | None,
     as_json: bool,
 ) -> None:
     """Train every combination on a grid of settings."""
     from zipline_statarb.storage import write_csv
-    from zipline_statarb.study.settings import load_settings, parse_grid
+    from zipline_statarb.study.settings import parse_grid
     from zipline_statarb.study.sweeps import sweep
 
-    changes, grid = typed_changes(assignments, start, end), parse_grid(axes)
-    table = sweep(
-        bundle, grid, load_settings(changes.pop("preset", preset), config, **changes), scheduler
-    )
+    grid = parse_grid(axes)
+    table = sweep(bundle, grid, settings, scheduler)
     if output:
         write_csv(table, output)
     if as_json:
         print_json({"sweep": table})
         return
-    shown = table[[*grid, "arm", "gross_sharpe", "net_sharpe", "net_sharpe_se", "turnover"]]
-    print_table(shown, "Out of sample", {"turnover": ".1%"})
+    print_columns(
+        table, "Out of sample", {**{name: (name, "") for name in grid}, **SUMMARY_COLUMNS}
+    )
     click.echo()
     print_note(
         f"The best of {len(table)} is flattered by the choosing. Each is now in this bundle's "

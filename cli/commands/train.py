@@ -1,12 +1,18 @@
 """`statarb train`."""
 
+from __future__ import annotations
+
 import shlex
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from zipline_statarb.cli.printing import json_option, print_json, print_next
-from zipline_statarb.cli.study_options import print_summary, settings_options, typed_changes
+from zipline_statarb.cli.study_options import print_summary, settings_options
+
+if TYPE_CHECKING:
+    from zipline_statarb.study.settings import StudySettings
 
 
 @click.command("train")
@@ -19,11 +25,7 @@ from zipline_statarb.cli.study_options import print_summary, settings_options, t
 def command(
     output: Path,
     bundle: str,
-    preset: str | None,
-    config: Path | None,
-    assignments: tuple[str, ...],
-    start: str | None,
-    end: str | None,
+    settings: StudySettings,
     scheduler: str | None,
     overwrite: bool,
     as_json: bool,
@@ -32,11 +34,6 @@ def command(
 
     After an interrupt, run the same command again: finished refits are not repeated.
     """
-    from zipline_statarb.study.settings import load_settings
-
-    changes = typed_changes(assignments, start, end)
-    settings = load_settings(changes.pop("preset", preset), config, **changes)
-
     from zipline_statarb.study.training import train
 
     study = train(bundle, output, settings, overwrite=overwrite, scheduler=scheduler)
