@@ -16,13 +16,15 @@ def orthonormal_basis(loadings: Floats, members: int, dollar_neutral: bool) -> F
     """
     stocks, factors = loadings.shape
     basis = np.ones((factors + dollar_neutral, stocks))
-    for factor in range(factors):
-        for stock in range(stocks):
+    for stock in range(stocks):
+        for factor in range(factors):
             basis[factor, stock] = loadings[stock, factor]
     for index in range(len(basis)):
         direction = basis[index]
         length_before = np.sqrt(inner(direction[:members], direction))
-        for earlier in basis[:index]:
+        # By index: iterating over rows hides that they are contiguous, and nothing vectorises.
+        for before in range(index):
+            earlier = basis[before]
             overlap = inner(direction[:members], earlier)
             for stock in range(stocks):
                 direction[stock] -= overlap * earlier[stock]
