@@ -16,18 +16,18 @@ from zipline_statarb.arrays import Floats
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.execution import hooks
 from zipline_statarb.execution.blotter import BatchBlotter, Fills
-from zipline_statarb.execution.bridge import ShadowBooks
 from zipline_statarb.execution.folder import STOCK_LINES
-from zipline_statarb.execution.lists import read_borrow_rates, read_exclusions
+from zipline_statarb.execution.lists import read_exclusions
 from zipline_statarb.execution.log import RunLog
 from zipline_statarb.execution.models import BrokerCommission, MarketImpact
+from zipline_statarb.execution.order_rows import order_rows, zipline_rows
+from zipline_statarb.execution.overnight import Overnight
 from zipline_statarb.execution.refusal import one_sentence
-from zipline_statarb.execution.reporting import order_rows, zipline_rows
 from zipline_statarb.execution.rows import Rows
+from zipline_statarb.execution.shadow_books import ShadowBooks
 from zipline_statarb.execution.sizing import Account, Plan, Sizer
 from zipline_statarb.execution.tape import Day, read_days
 from zipline_statarb.execution.terms import Terms, Venue
-from zipline_statarb.portfolio.costs import DAYS_IN_RATE_YEAR, Financing, borrow_cost
 
 Weights = Callable[[pd.Timestamp], Floats]
 
@@ -54,20 +54,23 @@ class Desk:
         bundle, settings = terms.bundle, terms.settings
         self._sessions = _traded_sessions(algorithm, terms)
         self._algorithm, self._terms, self._weights = algorithm, terms, weights
-        self._assets = list(bundle.assets)
+        # Asked for together, which saves zipline a query at each one's first dividend or split.
+        self._assets = algorithm.asset_finder.retrieve_all(range(len(bundle.symbols)))
         self._sizer = Sizer(
             settings, read_exclusions(settings.exclude, bundle), bundle.periods_per_year
         )
-        self._borrow_rates = read_borrow_rates(settings.borrow_file, bundle, settings.borrow_rate)
-        self._base_rates = terms.base_rates()
+        self._overnight = Overnight(terms)
         self._facts = facts or {}
         self._log = None if out is None else RunLog(Path(out), bundle.symbols)
 
         first = bundle.sessions.get_loc(self._sessions[0])
-        self._starts_early = trade_first_day and first >= terms.delay > 0
-        self._days = read_days(
-            bundle, bundle.sessions[first - self._starts_early], self._sessions[-1]
-        )
+        starts_early = trade_first_day and first >= terms.delay > 0
+        read = bundle.sessions[first - starts_early : first + len(self._sessions)]
+        self._days = read_days(bundle, read[0], read[-1])
+        self._closes = bundle.calendar.closes[read].to_dict()
+        self._trade_dates = dict(zip(read, read[terms.delay :], strict=False))
+        # The session before the run, until its decision has been made.
+        self._eve = next(self._days) if starts_early else None
         self._pending: Plan | None = None
         self._shadow = ShadowBooks(len(self._assets))
         self._stock_lines = np.zeros((len(STOCK_LINES), len(self._assets)))
@@ -77,23 +80,24 @@ class Desk:
         field = "open" if terms.execution == "next_open" else "close"
         slippage = MarketImpact(settings.slippage, settings.max_participation, field)
         commission = BrokerCommission(settings.commission)
-        self._blotter = BatchBlotter(self._assets, slippage, commission, terms.fees, self._open_day)
+        self._blotter = BatchBlotter(
+            self._assets, slippage, commission, terms.fees, self._trade_day
+        )
         self._ledger = hooks.BatchLedger(
-            self._sessions, settings.capital, self._assets, self._close_day
+            self._sessions, settings.capital, self._assets, self._start_day, self._close_day
         )
         hooks.install(algorithm, self._ledger, self._blotter)
 
     @one_sentence()
     def rebalance(self) -> None:
         """Order today's weights. On a day without this call, the positions are left alone."""
-        if self._terms.delay and self._day.date == self._sessions[-1]:
+        if self._terms.delay and len(self._daily) == len(self._sessions) - 1:
             return
         if self._fills is not None and not self._terms.delay:
             raise StatarbError("rebalance() was called twice at one close: call it once a day.")
         self._decide(self._day)
         if not self._terms.delay:
             self._fill()
-            self._ledger.publish(self._algorithm.datetime)
 
     @one_sentence()
     def finish(self, perf: pd.DataFrame) -> None:
@@ -123,37 +127,25 @@ class Desk:
         tables = {"daily": self._daily_table(perf), "stocks": stocks[stocks.any(axis=1)]}
         self._log.publish(perf, tables, manifest)
 
-    @one_sentence()
-    def _open_day(self, data: BarData) -> None:
-        """Bring the account from the last close to this one."""
-        if self._starts_early and not self._daily:
-            self._decide(next(self._days))
-        day, ledger = next(self._days), self._ledger
-        borrow = self._charge_overnight(day)
-        self._day, self._data = day, data
+    def _start_day(self) -> Day:
+        self._day = next(self._days)
         self._fills: Fills | None = None
-        self._shadow.start(day, ledger.shares, ledger.split_cash, borrow)
+        return self._day
+
+    @one_sentence()
+    def _trade_day(self, data: BarData) -> None:
+        """Bring the account from the last close to this one."""
+        if self._eve is not None:
+            self._decide(self._eve)
+            self._eve = None
+        day, ledger, self._data = self._day, self._ledger, data
+        accrual = self._accrual = self._overnight.accrued(day.date)
+        ledger.credit(accrual.interest - float(accrual.borrow.sum()))
+        self._shadow.start(day, ledger.shares, ledger.split_cash, accrual.borrow)
         self._shadow.move_to(day.price_at_trade(self._terms.execution))
         self._fill()
         self._shadow.move_to(day.mark)
-        ledger.mark(day.mark)
-        ledger.publish(self._algorithm.datetime)
-
-    def _charge_overnight(self, day: Day) -> Floats:
-        """Borrow and interest on the last close's balances. Returns the borrow by stock."""
-        self._interest = self._risk_free = 0.0
-        if not self._daily:
-            return np.zeros(len(self._assets))
-        settings, last = self._terms.settings, self._day.date
-        nights, base_rate = (day.date - last).days, self._base_rates[last]
-        borrow = borrow_cost(self._closing_values, self._borrow_rates.on(last), nights)
-        if settings.financing:
-            shorts = float(-np.minimum(self._closing_values, 0).sum())
-            financing = Financing(settings.cash_spread, settings.margin_spread)
-            self._interest = financing.interest(self._closing_cash, shorts, base_rate, nights)
-            self._risk_free = base_rate * nights / DAYS_IN_RATE_YEAR
-        self._ledger.credit(self._interest - float(borrow.sum()))
-        return borrow
+        ledger.mark(day.mark, self._algorithm.datetime)
 
     def _decide(self, day: Day) -> None:
         account = Account(
@@ -162,7 +154,7 @@ class Desk:
             self._blotter.minimum_commission,
             hooks.restricted(self._algorithm, self._assets),
         )
-        weights, trade_date = self._weights(day.date), self._terms.trade_date(day.date)
+        weights, trade_date = self._weights(day.date), self._trade_dates[day.date]
         plan = self._sizer.plan(weights, account, day, trade_date)
         hooks.check_controls(self._algorithm, self._assets, plan.order)
         self._pending = plan
@@ -185,22 +177,22 @@ class Desk:
     def _close_day(self) -> tuple[Rows, Rows]:
         day, ledger, shadow = self._day, self._ledger, self._shadow
         shadow.end(ledger.shares)
-        self._closing_values, self._closing_cash = ledger.shares * day.mark, ledger.cash
+        self._overnight.close(day.date, ledger.shares * day.mark, ledger.cash)
         self._stock_lines += shadow.lines
-        account = [self._interest, self._risk_free]
+        account = [self._accrual.interest, self._accrual.risk_free]
         self._daily.append(np.concatenate([shadow.lines.sum(axis=1), account, shadow.long_lines]))
 
         fills = self._fills or Fills.none(day)
         rows = order_rows(fills, ledger.delisted, day)
         if self._log is not None:
-            held = np.flatnonzero(ledger.shares)
+            held = ledger.shares.nonzero()[0]
             shares = ledger.shares[held].astype(np.int64)
             self._log.orders.append(rows)
             self._log.holdings.append(
                 {"date": day.date, "sid": held, "shares": shares, "price": day.mark[held]}
             )
         first_id, self._orders_logged = self._orders_logged, self._orders_logged + len(rows["sid"])
-        created = self._terms.bundle.calendar.session_close(fills.decided)
+        created = self._closes[fills.decided]
         return zipline_rows(rows, self._assets, first_id, created, self._algorithm.datetime)
 
     @staticmethod

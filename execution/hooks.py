@@ -1,7 +1,7 @@
 """Everything that relies on zipline's undocumented insides. No class of zipline's is patched.
 
 A run swaps in a subclass of zipline's ledger, which books a day's fills in one pass. Dividends,
-splits, delistings, returns and every metric are still zipline's own code.
+splits, delistings, returns and every metric are still worked out by zipline.
 """
 
 from __future__ import annotations
@@ -12,116 +12,145 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
+from zipline import protocol
 from zipline.algorithm import TradingAlgorithm
 from zipline.assets import Asset
 from zipline.errors import TradingControlViolation
 from zipline.finance.asset_restrictions import NoRestrictions
 from zipline.finance.blotter import Blotter
-from zipline.finance.ledger import Ledger
+from zipline.finance.ledger import Ledger, PositionTracker
+from zipline.finance.metrics import MetricsTracker
 from zipline.finance.position import Position
 
-from zipline_statarb.arrays import Floats
+from zipline_statarb.arrays import Flags, Floats
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.execution.positions import Exposures, Holding, Positions
 from zipline_statarb.execution.rows import Rows
+from zipline_statarb.execution.tape import Day
+
+
+class ArrayTracker(PositionTracker):
+    """Zipline's position objects, as views of arrays, so that no day's work loops over them."""
+
+    def __init__(self, arrays: Positions) -> None:
+        super().__init__("daily")
+        self._arrays = arrays
+
+    def open_or_close(self, asset: Asset) -> None:
+        if self.positions.pop(asset, None) is not None:
+            del self._positions_store[asset]
+            return
+        holding = Holding(asset, self._arrays)
+        position = self.positions[asset] = Position.__new__(Position)
+        shown = self._positions_store[asset] = protocol.Position(holding)
+        object.__setattr__(position, "inner_position", holding)
+        object.__setattr__(position, "protocol_position", shown)
+
+    def get_positions(self) -> protocol.Positions:
+        return self._positions_store
+
+    @property
+    def stats(self) -> Exposures:
+        if self._dirty_stats:
+            values = self._arrays.shares * self._arrays.marks
+            self._exposures = Exposures(values, lambda: [asset.sid for asset in self.positions])
+            self._dirty_stats: bool = False
+        return self._exposures
 
 
 class BatchLedger(Ledger):
-    """Zipline's ledger, with its positions mirrored in arrays by sid."""
+    """Zipline's ledger, with its positions kept in arrays by sid."""
 
     def __init__(
         self,
         sessions: pd.DatetimeIndex,
         capital: float,
         assets: Sequence[Asset],
+        on_start: Callable[[], Day],
         on_close: Callable[[], tuple[Rows, Rows]],
     ) -> None:
-        """`on_close` ends each session, and returns its orders and its transactions."""
+        """`on_start` gives each session. `on_close` ends it, with its orders and transactions."""
         super().__init__(sessions, capital, "daily")
-        self.assets = list(assets)
-        self.shares = np.zeros(len(assets))
+        self._assets, self._on_start, self._on_close = assets, on_start, on_close
+        self._arrays = Positions(len(assets))
+        self.position_tracker = ArrayTracker(self._arrays)
+        self.shares = self._arrays.shares
         # Of this session: the cash paid for fractions left by splits, and the shares that
         # zipline traded to close delisted positions.
-        self.split_cash = np.zeros(len(assets))
-        self.delisted = np.zeros(len(assets))
-        self._cost_basis = np.zeros(len(assets))
-        self._marks: Floats = np.zeros(len(assets))
-        self._inner: dict[int, Any] = {}
-        self._on_close = on_close
+        self.split_cash, self.delisted = np.zeros((2, len(assets)))
+        # A day early, since zipline compares these with a close in UTC.
+        self._may_end_from = np.array([asset.auto_close_date.toordinal() - 1 for asset in assets])
+        self._eventful: list[Asset] = []
 
     @property
     def equity(self) -> float:
-        return self.cash + float(self.shares @ self._marks)
+        return self.cash + float(self.shares @ self._arrays.marks)
 
     @property
     def cash(self) -> float:
         return float(self._portfolio.cash)
 
+    @property
+    def eventful_positions(self) -> dict[Asset, Position]:
+        """Those that may split or be delisted in this session."""
+        held = self.position_tracker.positions
+        return {asset: held[asset] for asset in self._eventful if asset in held}
+
     def credit(self, amount: float) -> None:
         self._cash_flow(amount)
 
-    def mark(self, prices: Floats) -> None:
-        self._marks = prices
+    def mark(self, prices: Floats, dt: pd.Timestamp) -> None:
+        self._arrays.marks[:], self._arrays.marked_at = prices, dt
+        self.position_tracker._dirty_stats = self._dirty_portfolio = True
 
     def book(self, filled: Floats, price: Floats, charges: Floats) -> None:
         """Book one fill for each stock, as `process_transaction` and `process_commission` would."""
-        sids = np.flatnonzero(filled)
-        before, trade, paid = self.shares[sids], filled[sids], price[sids]
-        after, basis = before + trade, self._cost_basis[sids]
-        # Adding averages the basis, reducing keeps it, and changing sides starts it again.
-        cost = np.select(
-            [before * trade >= 0, before * after < 0],
-            [before * basis + trade * paid, after * paid],
-            after * basis,
-        )
-        self._cost_basis[sids] = np.divide(
-            cost + charges[sids], after, out=np.zeros(len(sids)), where=after != 0
-        )
-        self.shares[sids] = after
-        self._cash_flow(-float(trade @ paid + charges.sum()))
-        tracker = self.position_tracker
-        for sid in sids[before == 0].tolist():
-            position = tracker.positions[self.assets[sid]] = Position(self.assets[sid])
-            self._inner[sid] = position.inner_position
-        for sid in sids[after == 0].tolist():
-            del tracker.positions[self.assets[sid]], self._inner[sid]
-            tracker._positions_store.pop(self.assets[sid], None)
-
-    def publish(self, dt: pd.Timestamp) -> None:
-        """Copy the arrays into zipline's position objects."""
-        shares = self.shares.astype(np.int64).tolist()
-        basis, marks = self._cost_basis.tolist(), self._marks.tolist()
-        for sid, position in self._inner.items():
-            position.amount = shares[sid]
-            position.cost_basis = basis[sid]
-            position.last_sale_price = marks[sid]
-            position.last_sale_date = dt
-        self.position_tracker._dirty_stats = self._dirty_portfolio = True
+        for sid in self._arrays.book(filled, price, charges).tolist():
+            self.position_tracker.open_or_close(self._assets[sid])
+        self._cash_flow(-float(filled @ price + charges.sum()))
+        self.position_tracker._dirty_stats = True
 
     def sync_last_sale_prices(self, *args: Any, **kwargs: Any) -> None:
         """Prices arrive through `mark`. Zipline would read them one stock at a time."""
 
     def start_of_session(self, session_label: pd.Timestamp) -> None:
         super().start_of_session(session_label)
-        self.split_cash = np.zeros(len(self.assets))
-        self.delisted = np.zeros(len(self.assets))
+        self.split_cash, self.delisted = np.zeros((2, len(self._assets)))
+        day = self._on_start()
+        # A stock that is not held yet may be bought today, if it has a bar.
+        ending = (self._may_end_from <= day.date.toordinal()) & (
+            (self.shares != 0) | (day.volume > 0)
+        )
+        self._eventful = self._those((day.split != 1) | ending)
+        self._paying = self._those(day.dividend * self.shares != 0)
+
+    def process_dividends(
+        self, next_session: pd.Timestamp, asset_finder: Any, adjustment_reader: Any
+    ) -> None:
+        """Zipline would query for every position, and for stock dividends, which bundles lack."""
+        tracker = self.position_tracker
+        owed = adjustment_reader.get_dividends_with_ex_date(
+            self._paying, next_session, asset_finder
+        )
+        tracker.earn_dividends(owed, [])
+        if paid := tracker.pay_dividends(next_session):
+            self._cash_flow(paid)
 
     def process_splits(self, splits: list[tuple[Asset, float]]) -> None:
         for asset, ratio in splits:
             cash = self.cash
             super().process_splits([(asset, ratio)])
             self.split_cash[asset.sid] = self.cash - cash
-            self._inner[asset.sid].last_sale_price *= ratio
-            self._read_back(asset)
+            self._arrays.marks[asset.sid] *= ratio
 
     def close_position(self, asset: Asset, dt: pd.Timestamp, data_portal: Any) -> None:
         self.delisted[asset.sid] = -self.shares[asset.sid]
         super().close_position(asset, dt, data_portal)
-        self._read_back(asset)
 
     def end_of_session(self, session_ix: int) -> None:
         self._todays_orders, self._todays_transactions = self._on_close()
-        super().end_of_session(session_ix)
+        # This records the same return as zipline's `end_of_session`, without going through pandas.
+        self.end_of_bar(session_ix)
 
     def orders(self, dt: pd.Timestamp | None = None) -> Rows:
         return self._todays_orders
@@ -131,30 +160,44 @@ class BatchLedger(Ledger):
 
     @property
     def positions(self) -> Rows:
-        sids = np.flatnonzero(self.shares).astype(np.int32)
-        return Rows(
-            len(sids),
-            {
-                "sid": (self.assets.__getitem__, sids),
-                "amount": (int, self.shares[sids]),
-                "cost_basis": (float, self._cost_basis[sids]),
-                "last_sale_price": (float, self._marks[sids]),
-            },
-            {},
-        )
+        sids, arrays = self.shares.nonzero()[0], self._arrays
+        columns = {
+            "sid": sids.astype(np.int32),
+            "amount": self.shares[sids].astype(np.int64),
+            "cost_basis": arrays.cost_basis[sids],
+            "last_sale_price": arrays.marks[sids],
+        }
+        return Rows(columns, {"sid": self._assets.__getitem__}, {})
 
-    def _read_back(self, asset: Asset) -> None:
-        position = self.position_tracker.positions.get(asset)
-        self.shares[asset.sid] = position.amount if position else 0.0
-        self._cost_basis[asset.sid] = position.cost_basis if position else 0.0
-        if not position:
-            del self._inner[asset.sid]
+    def _those(self, chosen: Flags) -> list[Asset]:
+        return [self._assets[sid] for sid in chosen.nonzero()[0].tolist()]
+
+
+class EventTracker(MetricsTracker):
+    """Spares zipline's daily loop its searches of every position and of the calendar."""
+
+    hours: dict[pd.Timestamp, tuple[pd.Timestamp, pd.Timestamp]]
+
+    @property
+    def positions(self) -> dict[Asset, Position]:
+        """The loop alone reads these, to look for splits and delistings."""
+        ledger: BatchLedger = self._ledger
+        return ledger.eventful_positions
+
+    def _execution_open_and_close(self, calendar: Any, session: pd.Timestamp) -> tuple[Any, Any]:
+        return self.hours[session]
 
 
 def install(algorithm: TradingAlgorithm, ledger: BatchLedger, blotter: Blotter) -> None:
     """Give an algorithm our ledger and blotter. This works only inside `initialize`."""
-    algorithm.metrics_tracker._ledger = ledger
-    algorithm.metrics_tracker._capital_base = algorithm.sim_params._capital_base = ledger.cash
+    tracker, sessions = algorithm.metrics_tracker, algorithm.sim_params.sessions
+    calendar = algorithm.trading_calendar
+    # Zipline keeps its own reference to the tracker, so the object cannot be replaced.
+    tracker.__class__ = EventTracker
+    hours = zip(calendar.first_minutes[sessions], calendar.closes[sessions], strict=True)
+    tracker.hours = dict(zip(sessions.tz_localize("UTC"), hours, strict=True))
+    tracker._ledger = ledger
+    tracker._capital_base = algorithm.sim_params._capital_base = ledger.cash
     algorithm.blotter = blotter
     blotter.set_date(algorithm.datetime)
 
@@ -164,7 +207,7 @@ def ingestion_folder(algorithm: TradingAlgorithm) -> Path:
     return Path(algorithm.asset_finder.engine.url.database).parent
 
 
-def restricted(algorithm: TradingAlgorithm, assets: Sequence[Asset]) -> NDArray[np.bool_]:
+def restricted(algorithm: TradingAlgorithm, assets: Sequence[Asset]) -> Flags:
     """Which stocks `set_asset_restrictions` bars from trading now."""
     if isinstance(algorithm.restrictions, NoRestrictions):
         return np.zeros(len(assets), dtype=bool)

@@ -14,6 +14,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from zipline_statarb.collector import collector_paused
 from zipline_statarb.execution import folder
 from zipline_statarb.storage import atomic_file, write_manifest
 
@@ -97,7 +98,8 @@ class RunLog:
                 spool.save(stage(f"{name}.parquet"))
             for name, table in tables.items():
                 table.to_parquet(stage(f"{name}.parquet"))
-            perf.to_pickle(stage("perf.pkl"), compression=None)
+            with collector_paused():
+                perf.to_pickle(stage("perf.pkl"), compression=None)
             self._write_manifest({"finished": False})
         self._write_manifest({"finished": True, **facts})
 

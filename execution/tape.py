@@ -51,12 +51,13 @@ class Day:
 def daily_volatility(returns: Floats) -> Floats:
     """Each column's standard deviation. A stock with under two returns takes the median."""
     known = np.isfinite(returns)
-    count = known.sum(axis=0)
-    mean = np.where(known, returns, 0.0).sum(axis=0) / np.maximum(count, 1)
-    squares = (np.where(known, returns - mean, 0.0) ** 2).sum(axis=0)
-    volatility = np.sqrt(squares / np.maximum(count - 1, 1))
-    if (count < 2).any() and (count >= 2).any():
-        volatility[count < 2] = np.median(volatility[count >= 2])
+    count, deviations = known.sum(axis=0), np.where(known, returns, 0.0)
+    deviations -= deviations.sum(axis=0) / np.maximum(count, 1)
+    deviations *= known
+    volatility = np.sqrt(np.einsum("ij,ij->j", deviations, deviations) / np.maximum(count - 1, 1))
+    enough = count >= 2
+    if 0 < np.count_nonzero(enough) < len(enough):
+        volatility[~enough] = np.median(volatility[enough])
     return volatility
 
 

@@ -99,10 +99,8 @@ class Terms:
         return self.bundle.calendar.session_offset(decision, self.delay)
 
     def base_rates(self) -> pd.Series:
-        """The yearly rate that is known at each session's close. Zero without financing."""
+        """The yearly rate that is known at each session's close."""
         sessions, factors, settings = self.bundle.sessions, self.bundle.factors, self.settings
-        if not settings.financing:
-            return pd.Series(0.0, sessions)
         if settings.interest_rate is not None or factors is None or "rf" not in factors:
             return pd.Series(settings.interest_rate or 0.0, sessions)
         # Factor files end a month or two before prices do, and the bill rate moves slowly.

@@ -11,13 +11,14 @@ from desks import bundle_of, eventful_bars, replay, trade, wandering_weights
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 from zipline.finance.commission import PerDollar, PerShare, PerTrade
-from zipline.finance.ledger import Ledger
+from zipline.finance.ledger import PositionStats
+from zipline.finance.metrics import NumTradingDays
 from zipline.finance.slippage import FixedBasisPointsSlippage
 
 from zipline_statarb.bundles import ingest, open_bundle, register_bundles
 from zipline_statarb.execution import BrokerCommission, MarketImpact
 from zipline_statarb.execution.folder import LINES
-from zipline_statarb.execution.hooks import BatchLedger
+from zipline_statarb.execution.hooks import ArrayTracker, BatchLedger, EventTracker
 from zipline_statarb.portfolio.costs import SaleFees
 
 STOCK_COMMISSIONS = {
@@ -181,11 +182,50 @@ def test_pyfolio_reads_the_frame(eventful, tmp_path):
         assert transactions["amount"].sum() == run.table("orders")["filled"].sum()
 
 
-def test_zipline_still_has_what_we_override():
+def test_positions_are_shown_to_the_algorithm_and_its_metrics_as_zipline_shows_them(
+    eventful, tmp_path, monkeypatch
+):
+    seen = []
+
+    def look(self, packet, ledger, *_):
+        stats, held = ledger.position_tracker.stats, ledger.portfolio.positions
+        fields = ("amount", "cost_basis", "last_sale_price")
+        shown = {(a.sid, name): getattr(held[a], name) for a in held for name in fields}
+        assert {position.last_sale_date for position in held.values()} <= {
+            packet["daily_perf"]["period_close"]
+        }
+        totals = {name: getattr(stats, name) for name in dir(PositionStats) if name[0] in "gls"}
+        seen.append({**shown, **totals, **stats.position_exposure_series})
+
+    monkeypatch.setattr(NumTradingDays, "end_of_session", look)
+    run = trade(eventful, wandering_weights(eventful), tmp_path, commission="bps:5")
+    replay(eventful, run.table("targets"), 1e6, PerDollar(5e-4), MarketImpact("none"))
+    days = len(run.perf)
+    assert len(seen[5]) > 30
+    for ours, stock in zip(seen[:days], seen[days + 1 :], strict=True):
+        assert ours == pytest.approx(stock)
+
+
+@pytest.mark.parametrize(
+    ("ours", "added"),
+    [
+        (BatchLedger, {"equity", "cash", "credit", "mark", "book", "eventful_positions", "_those"}),
+        (ArrayTracker, {"open_or_close"}),
+        (EventTracker, set()),
+    ],
+)
+def test_zipline_still_has_what_we_override(ours, added):
     """A method that zipline renamed would no longer be overridden, with no error."""
-    ours = {name for name in vars(BatchLedger) if not name.startswith("_")}
-    added = {"equity", "cash", "credit", "mark", "book", "publish"}
-    assert ours - set(dir(Ledger)) == added
-    for name in ours - added - {"positions", "sync_last_sale_prices"}:
-        theirs, overridden = (signature(getattr(cls, name)) for cls in (Ledger, BatchLedger))
-        assert list(theirs.parameters) == list(overridden.parameters)
+    names = {name for name in vars(ours) if not name.startswith("__")}
+    assert names - set(dir(ours.__base__)) == added
+    for name in names - added - {"sync_last_sale_prices"}:
+        if callable(getattr(ours, name)):
+            theirs, overridden = (
+                [
+                    argument
+                    for argument in signature(getattr(cls, name)).parameters
+                    if argument != "self"
+                ]
+                for cls in (ours.__base__, ours)
+            )
+            assert theirs == overridden

@@ -1,8 +1,8 @@
 """Each day's P&L, from the model's book to the account's, for every stock.
 
-Five books are carried side by side: the model's, then after limits, after rounding, as ordered
-and as filled. A line of the bridge is what one book earned less the one before, so nothing is
-estimated and nothing is left over.
+Six books are carried side by side: the model's, the same from when it trades, then after limits,
+after rounding, as ordered and as filled. A line of the bridge is what one book earned less the one
+before, so nothing is estimated and nothing is left over.
 """
 
 from __future__ import annotations
@@ -18,6 +18,8 @@ from zipline_statarb.execution.tape import Day
 _MODEL, _TIMING, _LIMITS, _ROUNDING, _HELD_BACK, _UNFILLED = range(6)
 _COSTS = slice(STOCK_LINES.index("commission"), STOCK_LINES.index("slippage") + 1)
 _BORROW = STOCK_LINES.index("borrow")
+# Takes the books to each one less the one before.
+_STEPS = np.eye(_UNFILLED + 1) - np.eye(_UNFILLED + 1, k=-1)
 
 
 class ShadowBooks:
@@ -34,8 +36,7 @@ class ShadowBooks:
 
     def start(self, day: Day, shares: Floats, split_cash: Floats, borrow: Floats) -> None:
         """Open a session whose splits and dividends zipline has booked, leaving `shares`."""
-        self.lines = np.zeros_like(self.lines)
-        self.long_lines = np.zeros_like(self.long_lines)
+        self.lines[:] = self.long_lines[:] = 0.0
         self.lines[_BORROW] = -borrow
         self._books *= day.split
         self._planned *= day.split
@@ -49,14 +50,16 @@ class ShadowBooks:
 
     def move_to(self, price: Floats) -> None:
         """Let every book earn the move to `price`."""
+        if price is self._price:
+            return
         move = price - self._price
         self._price = price
-        self.lines[: _UNFILLED + 1] += np.diff(self._books, axis=0, prepend=0.0) * move
-        self.long_lines[: _UNFILLED + 1] += np.diff(np.maximum(self._books, 0) @ move, prepend=0.0)
+        self.lines[: _UNFILLED + 1] += _STEPS @ self._books * move
+        self.long_lines[: _UNFILLED + 1] += _STEPS @ (np.maximum(self._books, 0) @ move)
 
     def decide(self, plan: Plan) -> None:
         self._books[_MODEL] = plan.ideal
-        self._planned = np.stack(
+        self._planned = np.array(
             [plan.ideal, plan.limited, plan.target, plan.position + plan.order]
         )
 
@@ -64,7 +67,7 @@ class ShadowBooks:
         """Switch to the last decision's books. `shares` is the position after `fills`."""
         self._books[_TIMING:_UNFILLED] = self._planned
         self._books[_UNFILLED] = shares
-        costs = np.stack(
+        costs = np.array(
             [fills.commission - fills.minimum, fills.minimum, fills.fees, fills.slippage]
         )
         # An order that changes sides is split by the shares on each.

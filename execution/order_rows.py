@@ -17,7 +17,7 @@ from zipline_statarb.execution.folder import DELISTED, FILLED, HALTED, PARTIAL, 
 from zipline_statarb.execution.rows import Rows
 from zipline_statarb.execution.tape import Day
 
-_ZIPLINE_STATUS = [ORDER_STATUS.CANCELLED, ORDER_STATUS.FILLED]
+_ZIPLINE_STATUS = [ORDER_STATUS.CANCELLED, ORDER_STATUS.FILLED].__getitem__
 _MARKET_ORDER = {
     "reason": None,
     "stop": None,
@@ -29,17 +29,17 @@ _MARKET_ORDER = {
 
 def order_rows(fills: Fills, delisted: Floats, day: Day) -> dict[str, Any]:
     """A row for each order, then one for each delisted position that zipline closed."""
-    sent, closed = np.flatnonzero(fills.ordered), np.flatnonzero(delisted)
+    sent, closed = fills.ordered.nonzero()[0], delisted.nonzero()[0]
     sids = np.concatenate([sent, closed])
 
     def column(of_orders: NDArray[Any], of_delistings: Any = 0.0) -> NDArray[Any]:
-        return np.concatenate([of_orders[sent], np.full(len(closed), of_delistings)])
+        values = of_orders[sids]
+        values[len(sent) :] = of_delistings
+        return values
 
-    status = np.select(
-        [fills.filled == fills.ordered, fills.filled != 0, np.isnan(fills.quote)],
-        [FILLED, PARTIAL, HALTED],
-        UNFILLED,
-    )
+    untraded = np.where(np.isnan(fills.quote), HALTED, UNFILLED)
+    status = np.where(fills.filled == fills.ordered, FILLED, PARTIAL)
+    status = np.where(fills.filled != 0, status, untraded)
     return {
         "date": day.date,
         "sid": sids,
@@ -68,26 +68,27 @@ def zipline_rows(
     sids, filled = rows["sid"].astype(np.int32), rows["filled"]
     ids = np.arange(first_id, first_id + len(sids), dtype=np.uint32)
     sent, traded = rows["status"] != DELISTED, filled != 0
-    orders = Rows(
-        int(sent.sum()),
-        {
-            "id": (str, ids[sent]),
-            "sid": (assets.__getitem__, sids[sent]),
-            "amount": (int, rows["ordered"][sent]),
-            "filled": (int, filled[sent]),
-            "commission": (float, (rows["commission"] + rows["fees"])[sent]),
-            "status": (_ZIPLINE_STATUS.__getitem__, (rows["status"] == FILLED)[sent].view(np.int8)),
-        },
-        {"created": created, "dt": dt, **_MARKET_ORDER},
+    converters: dict[str, Any] = {
+        "id": str,
+        "order_id": str,
+        "sid": assets.__getitem__,
+        "status": _ZIPLINE_STATUS,
+    }
+    orders = {
+        "id": ids[sent],
+        "sid": sids[sent],
+        "amount": rows["ordered"][sent],
+        "filled": filled[sent],
+        "commission": (rows["commission"] + rows["fees"])[sent],
+        "status": (rows["status"] == FILLED)[sent].view(np.int8),
+    }
+    transactions = {
+        "order_id": ids[traded],
+        "sid": sids[traded],
+        "amount": filled[traded],
+        "price": rows["price"][traded],
+    }
+    return (
+        Rows(orders, converters, {"created": created, "dt": dt, **_MARKET_ORDER}),
+        Rows(transactions, converters, {"dt": dt, "commission": None}),
     )
-    transactions = Rows(
-        int(traded.sum()),
-        {
-            "order_id": (str, ids[traded]),
-            "sid": (assets.__getitem__, sids[traded]),
-            "amount": (int, filled[traded]),
-            "price": (float, rows["price"][traded]),
-        },
-        {"dt": dt, "commission": None},
-    )
-    return orders, transactions
