@@ -1,6 +1,6 @@
 """Read a bundle: its bars, its side tables and its identity."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,9 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles import calendars, identity, store
+from zipline_statarb.bundles import daily_table, identity, store
 from zipline_statarb.bundles.caps import daily_market_caps
-from zipline_statarb.bundles.market import PRICE_FIELDS, Bars
+from zipline_statarb.bundles.market import Bars
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.storage import read_manifest
 
@@ -46,6 +46,7 @@ class Bundle:
         self.has_opens: bool = self.manifest["has_opens"]
         self.has_volume: bool = self.manifest["has_volume"]
         self.has_as_traded_prices: bool = self.manifest["has_as_traded_prices"]
+        self._hashes: dict[pd.Timestamp, str] = {}
 
     def __repr__(self) -> str:
         return f"Bundle({self.name!r}, {len(self.symbols)} stocks on {self.calendar_name})"
@@ -56,29 +57,35 @@ class Bundle:
 
     @cached_property
     def calendar(self) -> Any:
-        return calendars.trading_calendar(self.calendar_name)
+        from zipline_statarb.bundles.calendars import trading_calendar
+
+        return trading_calendar(self.calendar_name)
 
     @cached_property
     def sessions(self) -> pd.DatetimeIndex:
         """Every session from the first bar to the last."""
+        if (listed := self.folder / store.SESSIONS).is_file():
+            return pd.DatetimeIndex(np.load(listed))
         first, last = self.manifest["first_session"], self.manifest["last_session"]
         return pd.DatetimeIndex(self.calendar.sessions_in_range(first, last), freq=None)
 
     @cached_property
     def data(self) -> Any:
         """zipline's BundleData."""
-        from zipline.assets import ASSET_DB_VERSION, AssetFinder
+        from zipline.assets import AssetFinder
         from zipline.data.adjustments import SQLiteAdjustmentReader
         from zipline.data.bcolz_daily_bars import BcolzDailyBarReader
         from zipline.data.bcolz_minute_bars import BcolzMinuteBarReader
         from zipline.data.bundles.core import BundleData
 
-        calendars.trading_calendar(self.calendar_name)
+        from zipline_statarb.bundles.databases import ADJUSTMENTS, ASSETS
+
+        self._require_same_calendar()
         return BundleData(
-            AssetFinder(str(self.folder / f"assets-{ASSET_DB_VERSION}.sqlite")),
-            BcolzMinuteBarReader(str(self.folder / "minute_equities.bcolz")),
-            BcolzDailyBarReader(str(self.folder / "daily_equities.bcolz")),
-            SQLiteAdjustmentReader(str(self.folder / "adjustments.sqlite")),
+            AssetFinder(str(self.folder / ASSETS)),
+            BcolzMinuteBarReader(str(self.folder / store.MINUTES)),
+            BcolzDailyBarReader(str(self.folder / daily_table.FOLDER)),
+            SQLiteAdjustmentReader(str(self.folder / ADJUSTMENTS)),
         )
 
     @cached_property
@@ -88,8 +95,10 @@ class Bundle:
 
     @cached_property
     def pipeline_domain(self) -> Any:
-        calendars.trading_calendar(self.calendar_name)
-        return calendars.pipeline_domain(self.calendar_name)
+        from zipline_statarb.bundles.calendars import pipeline_domain
+
+        self._require_same_calendar()
+        return pipeline_domain(self.calendar_name)
 
     def pipeline_engine(self) -> Any:
         from zipline.pipeline import SimplePipelineEngine
@@ -103,13 +112,7 @@ class Bundle:
 
     def read_bars(self, start: Date | None = None, end: Date | None = None) -> Bars:
         """The bars from `start` through `end`, exactly as zipline sees them."""
-        sessions = self.sessions[self._rows(start, end)]
-        *prices, volume = self._read([*PRICE_FIELDS, "volume"], sessions)
-        open_, high, low, close = prices
-        split, dividend = self._actions(sessions)
-        return Bars(
-            sessions, self.symbols, open_, high, low, close, volume.astype(float), split, dividend
-        )
+        return self._bars(self._rows(start, end), daily_table.FIELDS)
 
     @cached_property
     def factors(self) -> pd.DataFrame | None:
@@ -130,9 +133,8 @@ class Bundle:
         if self._members is None:
             return None
         rows = self._rows(start, end)
-        (close,) = self._read(["close"], self.sessions[rows])
         members = self._member_days[rows]
-        priced = members[:, : len(self.symbols)] & ~np.isnan(close)
+        priced = members[:, : len(self.symbols)] & (self._daily.stored("close", rows) > 0).T
         return float(priced.sum() / max(members.sum(), 1))
 
     @cached_property
@@ -171,6 +173,11 @@ class Bundle:
     def content_hash(self, through: Date) -> str:
         """An exact hash of the bars and side tables through a date, to key caches."""
         last = pd.Timestamp(through)
+        if last not in self._hashes:
+            self._hashes[last] = self._content_hash(last)
+        return self._hashes[last]
+
+    def _content_hash(self, last: pd.Timestamp) -> str:
         factors, members, caps = self.factors, self._members, self._table("caps")
         if members is not None:
             members = members[members["start"] <= last]
@@ -182,7 +189,22 @@ class Bundle:
             None if self.sectors is None else self.sectors.reset_index(),
         ]
         facts = (self.calendar_name, self.benchmark, self.has_volume, self.has_as_traded_prices)
-        return identity.content_hash(self.read_bars(end=last), repr(facts), tables)
+        rows = self._rows(None, last)
+        listed = np.flatnonzero(self._daily.stored("close", rows).any(axis=1))
+        names = [(sid, self.symbols[sid]) for sid in listed.tolist()]
+        actions = self._actions[self._actions["sid"].isin(listed) & (self._actions["date"] <= last)]
+        tables += [actions, self.sessions[rows].to_frame()]
+        stored = (self._daily.stored(field, rows) for field in daily_table.FIELDS)
+        bars = (field[sid] for field in stored for sid in listed)
+        return identity.content_hash(repr((facts, names)), bars, tables)
+
+    @cached_property
+    def _daily(self) -> daily_table.DailyTable:
+        return daily_table.DailyTable(self.folder, self.sessions)
+
+    @cached_property
+    def _actions(self) -> pd.DataFrame:
+        return pd.read_parquet(self.folder / "actions.parquet")
 
     @cached_property
     def _members(self) -> pd.DataFrame | None:
@@ -204,21 +226,28 @@ class Bundle:
         return days
 
     def _closes(self, end: Date | None) -> Bars:
-        """Bars with closes and actions alone, in under half the memory."""
-        sessions = self.sessions[self._rows(None, end)]
-        (close,) = self._read(["close"], sessions)
-        unread = np.broadcast_to(np.nan, close.shape)
-        split, dividend = self._actions(sessions)
-        return Bars(sessions, self.symbols, unread, unread, unread, close, unread, split, dividend)
+        return self._bars(self._rows(None, end), ("close",))
 
-    def _actions(self, sessions: pd.DatetimeIndex) -> tuple[NDArray[Any], NDArray[Any]]:
+    def _bars(self, rows: slice, fields: tuple[str, ...]) -> Bars:
+        """The fields that are not asked for are NaN, and take no memory."""
+        sessions = self.sessions[rows]
         shape = len(sessions), len(self.symbols)
+        arrays = dict.fromkeys(daily_table.FIELDS, np.broadcast_to(np.nan, shape))
+        arrays |= {field: self._daily.read(field, rows) for field in fields}
         split, dividend = np.ones(shape), np.zeros(shape)
-        actions = pd.read_parquet(self.folder / "actions.parquet")
-        actions = actions[actions["date"].isin(sessions)]
+        actions = self._actions[self._actions["date"].between(sessions[0], sessions[-1])]
         cells = sessions.get_indexer(actions["date"]), actions["sid"].to_numpy()
         split[cells], dividend[cells] = actions["split"], actions["dividend"]
-        return split, dividend
+        return Bars(sessions, self.symbols, **arrays, split=split, dividend=dividend)
+
+    def _require_same_calendar(self) -> None:
+        """zipline finds a bar by counting sessions, so one more holiday shifts all later ones."""
+        counted = self.calendar.sessions[self._daily.calendar_offset :][: len(self.sessions)]
+        if not counted.equals(self.sessions):
+            raise StatarbError(
+                f"The sessions of {self.calendar_name} have changed since the bundle {self.name!r} "
+                "was made, so zipline would misdate its prices: ingest it again."
+            )
 
     def _table(self, name: str) -> pd.DataFrame | None:
         path = self.folder / f"{name}.parquet"
@@ -233,7 +262,3 @@ class Bundle:
                 f"{self.sessions[-1].date()}: choose dates that include one of its sessions."
             )
         return slice(first, stop)
-
-    def _read(self, fields: Sequence[str], sessions: pd.DatetimeIndex) -> list[NDArray[Any]]:
-        reader, sids = self.data.equity_daily_bar_reader, np.arange(len(self.symbols))
-        return list(reader.load_raw_arrays(fields, sessions[0], sessions[-1], sids))

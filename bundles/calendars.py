@@ -13,6 +13,13 @@ from zipline_statarb.errors import unknown
 # bundle on one would lose its first sessions as time passed.
 EARLIEST_DATE = pd.Timestamp("1990-01-01")
 _STARTED_BY_ZIPLINE = ("XNYS", "CMES", "us_futures")
+# The countries of zipline's pipeline domains, which ingest needs without importing zipline.
+_COUNTRIES = """
+    ASEX:GR BVMF:BR XAMS:NL XASX:AU XBKK:TH XBOG:CO XBOM:IN XBRU:BE XBUD:HU XBUE:AR XCSE:DK XDUB:IE
+    XFRA:DE XHEL:FI XHKG:HK XIDX:ID XIST:TR XJSE:ZA XKAR:PK XKLS:MY XKRX:KR XLIM:PE XLIS:PT XLON:GB
+    XMAD:ES XMEX:MX XMIL:IT XMOS:RU XNYS:US XNZE:NZ XOSL:NO XPAR:FR XPHS:PH XPRA:CZ XSES:SG XSGO:CL
+    XSHG:CN XSTO:SE XSWX:CH XTAI:TW XTKS:JP XTSE:CA XWAR:PL XWBO:AT
+"""
 
 
 class Sessions:
@@ -59,9 +66,14 @@ def periods_per_year(calendar: Any) -> int:
     return round(int(((years >= first) & (years <= last)).sum()) / (last - first + 1))
 
 
+def country_code(name: str) -> str:
+    """The country that zipline's pipeline looks for the calendar's stocks in. ?? if it has none."""
+    return dict(pair.split(":") for pair in _COUNTRIES.split()).get(name, "??")
+
+
 def pipeline_domain(name: str) -> Any:
     """zipline's domain for the calendar, or one with its code for an unknown country."""
     from zipline.pipeline.domain import BUILT_IN_DOMAINS, EquityCalendarDomain
 
     built_in = {domain.calendar_name: domain for domain in BUILT_IN_DOMAINS}
-    return built_in.get(name) or EquityCalendarDomain("??", name)
+    return built_in.get(name) or EquityCalendarDomain(country_code(name), name)

@@ -9,12 +9,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.market import PRICE_FIELDS, TICK, Bars, total_returns
+from zipline_statarb.bundles.market import TICK, Bars, total_returns
 
 # Rounding a close moves two returns, each by up to half a tick over the price.
 _ROUNDING_DEVIATION = TICK / np.sqrt(6)
 _DEVIATIONS_ALLOWED = 4.0
 _LEAST_TOLERANCE = 2e-4
+_DAYS_AT_ONCE = 64
 
 
 def fingerprint(bars: Bars) -> dict[str, str]:
@@ -23,11 +24,16 @@ def fingerprint(bars: Bars) -> dict[str, str]:
     The sketch adds each day's return along a direction in the plane that depends on the date
     alone. Rounding errors mostly cancel, while a changed return moves it by its whole size.
     """
-    listed = sorted(_listed(bars), key=bars.symbols.__getitem__)
+    listed = sorted(np.flatnonzero(~np.isnan(bars.close).all(axis=0)), key=bars.symbols.__getitem__)
     days = bars.sessions.to_numpy("datetime64[D]").astype(np.int64)
     angle = 2 * np.pi * (days * days * 7919 % 104729) / 104729
-    returns = np.log1p(np.nan_to_num(total_returns(bars), copy=False))
-    noise = _ROUNDING_DEVIATION * np.sqrt(np.nansum(bars.close**-2.0, axis=0))
+    returns = total_returns(bars)
+    returns[np.isnan(returns)] = 0
+    np.log1p(returns, out=returns)
+    inverse_squares = np.zeros(len(bars.symbols))
+    for closes in np.array_split(bars.close, len(days) // _DAYS_AT_ONCE + 1):
+        inverse_squares += np.nansum(1 / closes**2, axis=0)
+    noise = _ROUNDING_DEVIATION * np.sqrt(inverse_squares)
     tolerance = _LEAST_TOLERANCE + _DEVIATIONS_ALLOWED * noise
     sketch = np.stack([np.cos(angle) @ returns, np.sin(angle) @ returns, tolerance], axis=1)
     return {
@@ -50,16 +56,15 @@ def difference(expected: Mapping[str, Any], found: Mapping[str, Any]) -> str | N
     return None
 
 
-def content_hash(bars: Bars, description: str, tables: Iterable[pd.DataFrame | None]) -> str:
-    """An exact hash of the stocks that have traded, with their sids, and of side tables."""
-    listed = _listed(bars)
-    names = [(int(stock), bars.symbols[stock]) for stock in listed]
-    digest = hashlib.sha256(f"{description} {names}".encode())
-    digest.update(bars.sessions.as_unit("s").asi8.tobytes())
-    for field in (*PRICE_FIELDS, "volume", "split", "dividend"):
-        digest.update(getattr(bars, field).take(listed, axis=1).data)
+def content_hash(
+    description: str, arrays: Iterable[NDArray[Any]], tables: Iterable[pd.DataFrame | None]
+) -> str:
+    """An exact hash of arrays and tables, whose shapes `description` must settle."""
+    digest = hashlib.sha256(description.encode())
+    for array in arrays:
+        digest.update(array.data)
     for table in tables:
-        digest.update(repr(None if table is None else list(table.columns)).encode())
+        digest.update(repr(None if table is None else (*table.columns, len(table))).encode())
         if table is not None:
             digest.update(pd.util.hash_pandas_object(table, index=False).to_numpy().tobytes())
     return digest.hexdigest()
@@ -69,10 +74,6 @@ def some(names: list[str], shown: int = 3) -> str:
     """The first few names, and how many more there are."""
     more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
     return ", ".join(names[:shown]) + more
-
-
-def _listed(bars: Bars) -> NDArray[np.intp]:
-    return np.flatnonzero(~np.isnan(bars.close).all(axis=0))
 
 
 def _sketch(fingerprint: Mapping[str, Any]) -> NDArray[np.float32]:

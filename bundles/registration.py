@@ -8,7 +8,6 @@ import click
 from zipline_statarb.bundles import store
 from zipline_statarb.bundles.bundle import open_bundle
 from zipline_statarb.bundles.calendars import trading_calendar
-from zipline_statarb.bundles.ingestion import ingest_again
 from zipline_statarb.errors import StatarbError
 
 
@@ -35,6 +34,8 @@ def register_bundles() -> list[str]:
 
 def _ingest_again(name: str, *_: Any) -> None:
     """What `zipline ingest -b NAME` calls. Ours makes its own folder, so that it appears whole."""
+    from zipline_statarb.bundles.ingestion import ingest_again
+
     store.remove_empty_ingestions(name)
     try:
         ingest_again(open_bundle(name))

@@ -18,6 +18,8 @@ MANIFEST = "statarb.json"
 KIND = "statarb bundle"
 FORMAT_VERSION = 1
 FINDINGS = "quality.csv"
+SESSIONS = "sessions.npy"
+MINUTES = "minute_equities.bcolz"
 REGISTRATION = "from zipline_statarb.bundles import register_bundles; register_bundles()"
 
 # zipline runs this file in every environment that shares ZIPLINE_ROOT, with or without us.

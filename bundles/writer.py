@@ -1,24 +1,20 @@
 """Write a market as a zipline bundle."""
 
+import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from zipline_statarb.bundles import store
-from zipline_statarb.bundles.calendars import periods_per_year, trading_calendar
-from zipline_statarb.bundles.databases import write_databases
-from zipline_statarb.bundles.market import MAX_PRICE, MAX_VOLUME, PRICE_FIELDS, TICK, Bars, Market
+from zipline_statarb.bundles.calendars import country_code, periods_per_year, trading_calendar
+from zipline_statarb.bundles.daily_table import write_daily_table
+from zipline_statarb.bundles.databases import corporate_actions, write_adjustments, write_assets
+from zipline_statarb.bundles.market import MAX_PRICE, TICK, Market
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.storage import write_csv, write_manifest
-
-_STOCKS_PER_BLOCK = 256
-_ROWS_PER_CHUNK = 16384
-
-Rows = NDArray[np.intp]
 
 
 def write_bundle(
@@ -54,10 +50,15 @@ def write_bundle(
     }
 
     def fill(folder: Path) -> None:
-        _write_daily_bars(folder, bars, calendar, sessions, first, last)
-        _write_minute_metadata(folder, calendar, sessions)
-        write_databases(folder, bars, calendar.name, sessions[first], sessions[last + 1])
-        _write_side_tables(folder, market)
+        actions, country = corporate_actions(bars), country_code(calendar.name)
+        write_daily_table(folder, bars, calendar, first, last)
+        write_assets(
+            folder, bars.symbols, calendar.name, country, sessions[first], sessions[last + 1]
+        )
+        write_adjustments(folder, bars, actions)
+        _write_minute_metadata(folder, calendar.name, sessions)
+        _write_tables(folder, market, actions)
+        np.save(folder / store.SESSIONS, sessions[: last.max() + 1].to_numpy("datetime64[ns]"))
         if findings is not None:
             write_csv(findings, folder / store.FINDINGS)
         write_manifest(folder / store.MANIFEST, store.KIND, store.FORMAT_VERSION, manifest)
@@ -82,69 +83,25 @@ def _require_storable(market: Market, calendar: Any) -> None:
         )
 
 
-def _write_daily_bars(
-    folder: Path, bars: Bars, calendar: Any, sessions: pd.DatetimeIndex, first: Rows, last: Rows
-) -> None:
-    """The table that BcolzDailyBarReader documents, written many stocks at a time.
-
-    It is uncompressed, which makes every read in a backtest several times cheaper.
-    """
-    import bcolz
-
-    names = [*PRICE_FIELDS, "volume", "day", "id"]
-    lengths = last - first + 2
-    table = bcolz.ctable(
-        [np.empty(0, np.uint32) for _ in names],
-        names,
-        rootdir=str(folder / "daily_equities.bcolz"),
-        mode="w",
-        cparams=bcolz.cparams(clevel=0, shuffle=0),
-        chunklen=_ROWS_PER_CHUNK,
-        auto_flush=False,
-    )
-    seconds = sessions.as_unit("s").asi8
-    rows = np.arange(len(sessions))
-    for start in range(0, len(first), _STOCKS_PER_BLOCK):
-        block = slice(start, start + _STOCKS_PER_BLOCK)
-        listed = (rows >= first[block, None]) & (rows <= last[block, None] + 1)
-        columns = [_stored(getattr(bars, field)[:, block] / TICK) for field in PRICE_FIELDS]
-        columns.append(_stored(bars.volume[:, block]))
-        stock, day = np.nonzero(listed)
-        table.append([*(column[listed] for column in columns), seconds[day], stock + start])
-
-    def by_sid(values: Rows) -> dict[str, int]:
-        return {str(sid): int(value) for sid, value in enumerate(values)}
-
-    table.attrs["first_trading_day"] = int(seconds[first.min()])
-    table.attrs["first_row"] = by_sid(lengths.cumsum() - lengths)
-    table.attrs["last_row"] = by_sid(lengths.cumsum() - 1)
-    table.attrs["calendar_offset"] = by_sid(first + calendar.sessions.get_loc(sessions[0]))
-    table.attrs["calendar_name"] = calendar.name
-    table.attrs["start_session_ns"] = calendar.first_session.value
-    table.attrs["end_session_ns"] = calendar.last_session.value
-    table.flush()
-
-
-def _stored(values: NDArray[np.float64]) -> NDArray[np.uint32]:
-    """(sessions, stocks) as zipline's integers, (stocks, sessions + 1), with 0 for no value."""
-    stored = np.zeros((values.shape[1], len(values) + 1), np.uint32)
-    stored[:, :-1] = np.fmin(np.fmax(values, 0), MAX_VOLUME).round().T
-    return stored
-
-
-def _write_minute_metadata(folder: Path, calendar: Any, sessions: pd.DatetimeIndex) -> None:
+def _write_minute_metadata(folder: Path, calendar: str, sessions: pd.DatetimeIndex) -> None:
     """zipline opens a minute reader for every bundle, even one with no minutes."""
-    from zipline.data.bcolz_minute_bars import OHLC_RATIO, BcolzMinuteBarMetadata
+    metadata = {
+        "version": 3,
+        "ohlc_ratio": 1000,
+        "ohlc_ratios_per_sid": None,
+        "minutes_per_day": 390,
+        "calendar_name": calendar,
+        "start_session": str(sessions[0].date()),
+        "end_session": str(sessions[-1].date()),
+    }
+    (folder / store.MINUTES).mkdir()
+    (folder / store.MINUTES / "metadata.json").write_text(json.dumps(metadata), encoding="utf-8")
 
-    minutes = folder / "minute_equities.bcolz"
-    minutes.mkdir()
-    metadata = BcolzMinuteBarMetadata(OHLC_RATIO, None, calendar, sessions[0], sessions[-1], 390)
-    metadata.write(str(minutes))
 
-
-def _write_side_tables(folder: Path, market: Market) -> None:
+def _write_tables(folder: Path, market: Market, actions: pd.DataFrame) -> None:
     sectors = None if market.sectors is None else market.sectors.to_frame("sector")
     tables = {
+        "actions": actions,
         "factors": market.factors,
         "members": market.members,
         "caps": market.caps,

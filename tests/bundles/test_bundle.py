@@ -1,6 +1,10 @@
 import json
 import pickle
+import sqlite3
+from contextlib import closing
 from dataclasses import replace
+from itertools import combinations_with_replacement
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -8,7 +12,7 @@ import pytest
 from markets import eventful_market, frame_of, pipeline_returns, returns_of
 
 from zipline_statarb.bundles import Bars, Market, open_bundle, register_bundles, write_bundle
-from zipline_statarb.bundles.calendars import periods_per_year, trading_calendar
+from zipline_statarb.bundles.calendars import country_code, periods_per_year, trading_calendar
 from zipline_statarb.errors import StatarbError
 
 FIELDS = ("open", "high", "low", "close", "volume", "split", "dividend")
@@ -121,6 +125,90 @@ def test_the_table_is_the_one_that_zipline_would_write(market, bundle, tmp_path)
     assert ours.attrs.getall() == stock.attrs.getall()
 
 
+@pytest.mark.parametrize("rows_per_chunk", [7, 16, 16384])
+def test_zipline_reads_the_same_bars_on_any_span(monkeypatch, rows_per_chunk):
+    monkeypatch.setattr("zipline_statarb.bundles.daily_table._ROWS_PER_CHUNK", rows_per_chunk)
+    close = [NAN, NAN, 10.001, 11, NAN, 12, 13, NAN, NAN, NAN]
+    for own in (one_stock(close).bars, one_stock([NAN] * 6 + close[2:6]).bars):
+        write_bundle("spans", Market(own))
+        bundle = open_bundle("spans")
+        reader = bundle.data.equity_daily_bar_reader
+        for start, end in combinations_with_replacement(bundle.sessions, 2):
+            ours = bundle.read_bars(start, end)
+            theirs = reader.load_raw_arrays(FIELDS[:5], start, end, np.arange(2))
+            np.testing.assert_array_equal([getattr(ours, field) for field in FIELDS[:5]], theirs)
+
+
+def tables_of(path):
+    with closing(sqlite3.connect(path)) as database:
+        names = database.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
+        return {name: pd.read_sql(f"SELECT * FROM {name}", database) for (name,) in names}
+
+
+def assert_same_tables(ours, theirs, but):
+    ours, theirs = tables_of(ours), tables_of(theirs)
+    assert ours.keys() == theirs.keys()
+    for name, table in ours.items():
+        assert set(table) == set(theirs[name]), name
+        left, right = (one.drop(columns=but, errors="ignore") for one in (table, theirs[name]))
+        pd.testing.assert_frame_equal(left, right, check_like=True, check_dtype=False, obj=name)
+
+
+def test_the_databases_are_those_that_zipline_would_write(tmp_path):
+    from zipline.assets import ASSET_DB_VERSION, AssetDBWriter
+    from zipline.data.adjustments import SQLiteAdjustmentWriter
+    from zipline.data.bcolz_minute_bars import BcolzMinuteBarWriter
+
+    bars = one_stock([100, 50, 49, NAN], [1, 2, 1, 1], [0, 0, 1, 0]).bars
+    folder = write_bundle("small", Market(replace(bars, symbols=("BRK-B", "PEP"))))
+    bundle = open_bundle("small")
+    days = bundle.calendar.sessions_window(bars.sessions[0], 5)
+
+    assets = f"assets-{ASSET_DB_VERSION}.sqlite"
+    starts = dict.fromkeys(["start_date", "first_traded"], days[0])
+    ends = dict.fromkeys(["end_date", "auto_close_date"], days[3:])
+    AssetDBWriter(str(tmp_path / assets)).write(
+        pd.DataFrame({"symbol": bundle.symbols, "exchange": "XNYS", **starts, **ends}),
+        exchanges=pd.DataFrame({"exchange": ["XNYS"], "country_code": "US"}),
+    )
+    assert_same_tables(folder / assets, tmp_path / assets, but="id")
+
+    dates = dict.fromkeys(["ex_date", "pay_date", "record_date", "declared_date"], days[2])
+    path, reader = tmp_path / "adjustments.sqlite", bundle.data.equity_daily_bar_reader
+    with SQLiteAdjustmentWriter(str(path), reader) as writer:
+        writer.write(
+            splits=pd.DataFrame({"sid": [0], "effective_date": days[1:2], "ratio": 0.5}),
+            dividends=pd.DataFrame({"sid": [0], "amount": 1.0, **dates}),
+        )
+    assert_same_tables(folder / path.name, path, but="index")
+
+    BcolzMinuteBarWriter(str(tmp_path), bundle.calendar, days[0], days[-1], 390)
+    ours, theirs = (p / "metadata.json" for p in (folder / "minute_equities.bcolz", tmp_path))
+    assert json.loads(ours.read_text()) == json.loads(theirs.read_text())
+
+
+def test_each_exchange_has_the_country_of_its_domain():
+    from zipline.pipeline.domain import BUILT_IN_DOMAINS
+
+    for domain in BUILT_IN_DOMAINS:
+        assert country_code(domain.calendar_name) == domain.country_code
+
+
+def test_a_holiday_that_the_calendar_learns_later_is_refused(bundle):
+    reopened = open_bundle("eventful")
+    reopened.calendar = SimpleNamespace(sessions=bundle.calendar.sessions.drop(bundle.sessions[9]))
+    with pytest.raises(StatarbError, match="ingest it again"):
+        reopened.pipeline_engine()
+
+
+def test_a_table_that_is_cut_short_is_refused():
+    folder = write_bundle("cut", one_stock([10, 11, 12]))
+    (chunk,) = folder.glob("*/close/data/*")
+    chunk.write_bytes(chunk.read_bytes()[:-4])
+    with pytest.raises(StatarbError, match="cut short"):
+        open_bundle("cut").read_bars()
+
+
 def test_pipeline_shows_every_bar_the_next_session(market, bundle):
     bars, shown = market.bars, pipeline_returns("eventful")
     close = frame_of(bars, bars.close)
@@ -184,6 +272,18 @@ def test_content_hash_sees_a_tick_and_nothing_later(market, bundle):
     assert open_bundle("other").content_hash(through) != bundle.content_hash(through)
     write_bundle("other", replace(market, factors=market.factors * 1.001))
     assert open_bundle("other").content_hash(through) != bundle.content_hash(through)
+
+
+@pytest.mark.parametrize("field", FIELDS)
+def test_content_hash_sees_every_field(market, bundle, field):
+    values = getattr(market.bars, field).copy()
+    values[300, -1] += 1
+    write_bundle("other", replace(market, bars=replace(market.bars, **{field: values})))
+    same = [
+        open_bundle("other").content_hash(day) == bundle.content_hash(day)
+        for day in bundle.sessions[299:301]
+    ]
+    assert same == [True, False]
 
 
 def test_coverage_counts_members_that_have_no_prices():

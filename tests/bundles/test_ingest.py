@@ -125,6 +125,17 @@ def test_limits_are_refused_before_the_work(tmp_path, monkeypatch):
             ingest("kept", name)
 
 
+def test_ingest_and_reading_bars_do_not_import_zipline():
+    code = (
+        "import sys; from zipline_statarb.bundles import ingest, open_bundle\n"
+        "ingest('kept', 'KO.csv'); bundle = open_bundle('kept')\n"
+        "bundle.content_hash('2021-02-01')\n"
+        "bundle.require_same(bundle.fingerprint('2021-02-01'))\n"
+        "print({'zipline', 'bcolz', 'sqlalchemy', 'numba'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\n"
+
+
 def test_a_folder_that_holds_another_bundle_is_left_alone(tmp_path):
     theirs = tmp_path / "root" / "data" / "theirs" / "2020-01-01T00;00;00"
     theirs.mkdir(parents=True)
@@ -133,7 +144,7 @@ def test_a_folder_that_holds_another_bundle_is_left_alone(tmp_path):
         ingest("theirs", "KO.csv")
 
 
-@pytest.mark.parametrize("step", ["_write_minute_metadata", "_write_side_tables", "write_manifest"])
+@pytest.mark.parametrize("step", ["_write_minute_metadata", "_write_tables", "write_manifest"])
 def test_a_kill_leaves_the_last_bundle_whole(stored, step):
     def killed():
         setattr(writer, step, lambda *_: os.kill(os.getpid(), signal.SIGKILL))
