@@ -16,6 +16,7 @@ import numpy as np
 
 from zipline_statarb.arrays import Floats, Indices, kernel
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.models.blocks import read_block
 
 BLOCK = 256
 
@@ -82,15 +83,6 @@ def _depth(tree: dict[str, Any], node: int) -> int:
 
 
 @kernel
-def _transpose_block(rows: Floats, first: int, block: Floats) -> int:
-    count = min(BLOCK, len(rows) - first)
-    for row in range(count):
-        for feature in range(len(block)):
-            block[feature, row] = rows[first + row, feature]
-    return count
-
-
-@kernel
 def _scores(feature: Indices, threshold: Floats, leaves: Floats, rows: Floats) -> Floats:
     splits = feature.shape[1]
     scores = np.empty(len(rows))
@@ -98,7 +90,7 @@ def _scores(feature: Indices, threshold: Floats, leaves: Floats, rows: Floats) -
     below = np.zeros((splits + 1, BLOCK), np.float32)
     lower = np.zeros((splits + 1, BLOCK), np.float32)
     for first in range(0, len(rows), BLOCK):
-        count = _transpose_block(rows, first, block)
+        count = read_block(rows, first, block)
         total = np.zeros(BLOCK, np.float32)
         for tree in range(len(feature)):
             # From the bottom level up, each node takes the value of the child that the row picks.
@@ -191,7 +183,7 @@ def _shap_values(feature: Indices, threshold: Floats, table: Floats, rows: Float
     block = np.zeros((rows.shape[1], BLOCK), np.float32)
     pattern = np.zeros(BLOCK, np.uint32)
     for first in range(0, len(rows), BLOCK):
-        count = _transpose_block(rows, first, block)
+        count = read_block(rows, first, block)
         credit = np.zeros_like(block)
         for tree in range(len(feature)):
             for twig in range(twigs):

@@ -7,6 +7,8 @@ and then its biases, end to end. Activations are (units, rows).
 import numpy as np
 
 from zipline_statarb.arrays import Floats, Indices, kernel
+from zipline_statarb.models.blocks import add_outer, aligned_zeros, multiply, read_block
+from zipline_statarb.models.lanes import LANES
 
 BLOCK = 128
 _SAME_AS_REFERENCE = 1e-6
@@ -27,50 +29,33 @@ def layers_of(parameters: Floats, sizes: Indices) -> list[tuple[Floats, Floats]]
 
 @kernel
 def _buffers(sizes: Indices) -> list[Floats]:
-    return [np.zeros((units, BLOCK), np.float32) for units in sizes[1:]]
+    """A block for the features, then one for each layer."""
+    return [aligned_zeros(units, BLOCK) for units in sizes]
 
 
 @kernel
-def _block(features: Floats, first: int) -> Floats:
-    """A whole block, padded with zeros, so that a row's score does not depend on its neighbours."""
-    rows = features[first : first + BLOCK]
-    if len(rows) == BLOCK:
-        return rows
-    padded = np.zeros((BLOCK, features.shape[1]), np.float32)
-    for row in range(len(rows)):
-        for feature in range(rows.shape[1]):
-            padded[row, feature] = rows[row, feature]
-    return padded
-
-
-@kernel
-def _forward(
-    layers: list[tuple[Floats, Floats]], rows: Floats, sums: list[Floats], outputs: list[Floats]
-) -> None:
-    """Fill each layer's weighted `sums`, without the bias, and its `outputs`."""
+def _forward(layers: list[tuple[Floats, Floats]], values: list[Floats]) -> None:
+    """From the features in `values[0]`, fill in each layer's outputs."""
     for index, (weights, biases) in enumerate(layers):
-        total, output = sums[index], outputs[index]
-        if index:
-            np.dot(weights, outputs[index - 1], total)
-        else:
-            np.dot(weights, rows.T, total)
+        output = values[index + 1]
+        multiply(weights, values[index], output)
         floor = np.float32(0.0 if index < len(layers) - 1 else -np.inf)
         for unit in range(len(biases)):
             bias = biases[unit]
             for row in range(BLOCK):
-                value = total[unit, row] + bias
-                output[unit, row] = value if value > floor else floor
+                value = output[unit, row] + bias
+                output[unit, row] = floor if value <= floor else value
 
 
 @kernel
 def network_scores(parameters: Floats, sizes: Indices, features: Floats) -> Floats:
-    layers, sums, outputs = layers_of(parameters, sizes), _buffers(sizes), _buffers(sizes)
-    scores = np.empty(len(features))
+    layers, values = layers_of(parameters, sizes), _buffers(sizes)
+    scores, last = np.empty(len(features)), values[-1]
     for first in range(0, len(features), BLOCK):
-        _forward(layers, _block(features, first), sums, outputs)
-        last = outputs[-1]
-        for row in range(min(BLOCK, len(features) - first)):
-            scores[first + row] = last[0, row]
+        count, found = read_block(features, first, values[0]), scores[first:]
+        _forward(layers, values)
+        for row in range(count):
+            found[row] = last[0, row]
     return scores
 
 
@@ -79,33 +64,33 @@ def network_gradient(
     parameters: Floats, sizes: Indices, features: Floats, by_score: Floats
 ) -> Floats:
     """The gradient by parameters, given the gradient by scores."""
-    gradient, step = np.zeros_like(parameters), np.zeros_like(parameters)
-    layers, steps = layers_of(parameters, sizes), layers_of(step, sizes)
-    pulls, outputs = _buffers(sizes), _buffers(sizes)
+    gradient = np.zeros_like(parameters)
+    layers, totals = layers_of(parameters, sizes), layers_of(gradient, sizes)
+    values, pulls = _buffers(sizes), _buffers(sizes)
+    by_lane = [aligned_zeros(len(weights), weights.shape[1] * LANES) for weights, _ in layers]
     for first in range(0, len(features), BLOCK):
-        rows = _block(features, first)
-        _forward(layers, rows, pulls, outputs)
-        top, wanted = pulls[-1], by_score[first : first + BLOCK]
+        count = read_block(features, first, values[0])
+        _forward(layers, values)
+        top, wanted = pulls[-1], by_score[first:]
         for row in range(BLOCK):
-            top[0, row] = wanted[row] if row < len(wanted) else 0.0
+            top[0, row] = wanted[row] if row < count else 0.0
         for index in range(len(layers) - 1, -1, -1):
-            pull, (by_weights, by_biases) = pulls[index], steps[index]
+            pull, output, by_biases = pulls[index + 1], values[index + 1], totals[index][1]
+            floor = np.float32(0.0 if index < len(layers) - 1 else -np.inf)
             for unit in range(len(pull)):
                 total = np.float32(0.0)
                 for row in range(BLOCK):
+                    pull[unit, row] *= np.float32(output[unit, row] > floor)
                     total += pull[unit, row]
-                by_biases[unit] = total
-            if index == 0:
-                np.dot(pull, rows, by_weights)
-                break
-            below, active = pulls[index - 1], outputs[index - 1]
-            np.dot(pull, active.T, by_weights)
-            np.dot(layers[index][0].T, pull, below)
-            for unit in range(len(below)):
-                for row in range(BLOCK):
-                    below[unit, row] *= np.float32(active[unit, row] > 0)
-        for index in range(len(step)):
-            gradient[index] += step[index]
+                by_biases[unit] += total
+            add_outer(pull, values[index], by_lane[index])
+            if index:
+                multiply(layers[index][0].T, pull, pulls[index])
+    for index, (by_weights, _) in enumerate(totals):
+        flat, lanes = by_weights.ravel(), by_lane[index].reshape(-1, LANES)
+        for weight in range(len(flat)):
+            for lane in range(LANES):
+                flat[weight] += lanes[weight, lane]
     return gradient
 
 
@@ -116,27 +101,31 @@ def network_credit(parameters: Floats, sizes: Indices, features: Floats, secants
     With `secants` a ReLU's slope is taken from the zero reference, which gives DeepSHAP.
     """
     nearest = _SAME_AS_REFERENCE if secants else np.inf
-    layers, sums, outputs = layers_of(parameters, sizes), _buffers(sizes), _buffers(sizes)
-    zero_sums, zero_outputs, pulls = _buffers(sizes), _buffers(sizes), _buffers(sizes)
-    _forward(layers, _block(features, len(features)), zero_sums, zero_outputs)
-    values, slopes = np.empty_like(features), np.empty((BLOCK, sizes[0]), np.float32)
+    layers, values, pulls = layers_of(parameters, sizes), _buffers(sizes), _buffers(sizes)
+    zero_values, zero_sums, sums = _buffers(sizes), _buffers(sizes), _buffers(sizes)
+    _forward(layers, zero_values)
+    for index, (weights, _) in enumerate(layers):
+        multiply(weights, zero_values[index], zero_sums[index + 1])
+    credit, inputs, slopes = np.empty_like(features), values[0], pulls[0]
     pulls[-1][:] = 1.0
     for first in range(0, len(features), BLOCK):
-        rows = _block(features, first)
-        _forward(layers, rows, sums, outputs)
-        for index in range(len(layers) - 2, -1, -1):
-            pull, total, output = pulls[index], sums[index], outputs[index]
-            np.dot(layers[index + 1][0].T, pulls[index + 1], pull)
+        count, found = read_block(features, first, inputs), credit[first:]
+        _forward(layers, values)
+        for index in range(len(layers) - 1, 0, -1):
+            pull, total, output = pulls[index], sums[index], values[index]
+            multiply(layers[index][0].T, pulls[index + 1], pull)
+            weights, biases = layers[index - 1]
+            multiply(weights, values[index - 1], total)
             for unit in range(len(pull)):
-                bias, zero_output = layers[index][1][unit], zero_outputs[index][unit, 0]
+                bias, zero_output = biases[unit], zero_values[index][unit, 0]
                 zero_sum = zero_sums[index][unit, 0] + bias
                 for row in range(BLOCK):
                     run = (total[unit, row] + bias) - zero_sum
                     secant = (output[unit, row] - zero_output) / run
                     tangent = np.float32(output[unit, row] > 0)
                     pull[unit, row] *= secant if abs(run) >= nearest else tangent
-        np.dot(pulls[0].T, layers[0][0], slopes)
-        for row in range(min(BLOCK, len(features) - first)):
-            for feature in range(sizes[0]):
-                values[first + row, feature] = slopes[row, feature] * rows[row, feature]
-    return values
+        multiply(layers[0][0].T, pulls[1], slopes)
+        for row in range(count):
+            for feature in range(len(inputs)):
+                found[row, feature] = slopes[feature, row] * inputs[feature, row]
+    return credit

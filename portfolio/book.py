@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -16,9 +17,14 @@ from zipline_statarb.portfolio import kernels
 from zipline_statarb.portfolio.cross_sections import Carry, CrossSections, carried_in
 from zipline_statarb.portfolio.settings import BookRules
 
-RowMap = Callable[[Floats], Floats]
-
 _LEAST_VOLATILITY = 1e-3
+
+
+class _Step(NamedTuple):
+    """A step's linear part and its gradient, which may give that by speed. Both work in place."""
+
+    linear: Callable[[Floats], object]
+    back: Callable[[Floats], float | None]
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,9 @@ class BookMemory:
 
 def remove_factors(values: Floats, days: CrossSections) -> Floats:
     """Project (rows,) values off each day's loadings."""
-    rows = np.asarray(values, np.float64)
-    return kernels.project(rows, days.offsets, days.basis, days.directions)
+    rows = np.array(values, np.float64)
+    kernels.project(rows, days.offsets, days.basis, days.directions)
+    return rows
 
 
 def factor_exposure(weights: Floats, days: CrossSections) -> Floats:
@@ -52,18 +59,17 @@ class Book:
         memory: BookMemory | None = None,
     ) -> None:
         self.days, self.rules = days, rules
-        self.weights = _select(np.asarray(scores, np.float64), days, rules)
+        self.weights = _select(np.array(scores, np.float64), days, rules)
         self.speed_gradient = 0.0
-        # Each step leaves its linear part and its gradient. The closures hold no reference to
-        # the book, so a training step's arrays are freed at once.
-        self._steps: list[tuple[RowMap, Callable[[Floats], tuple[Floats, float]]]] = []
+        # The steps hold no reference to the book, so a training step's arrays are freed at once.
+        self._steps: list[_Step] = []
         memory = memory or BookMemory()
         smoothed = held = None
 
         self._project()
         if rules.volatility_scaling:
             sizes = 1.0 / np.maximum(days.volatility, _LEAST_VOLATILITY)
-            self._apply_symmetric(lambda values: values * sizes)
+            self._apply_symmetric(lambda values: _multiply(values, sizes))
             self._project(rules.reproject)
         self._normalise()
         if rules.speed < 1:
@@ -78,13 +84,10 @@ class Book:
         self.memory = BookMemory(smoothed, held)
 
     def backward(self, gradient: Floats) -> Floats:
-        """Turn a gradient by weights into one by scores, and set `speed_gradient`."""
+        """Overwrite a gradient by weights with the one by scores, and set `speed_gradient`."""
         if self.rules.top_k or self.rules.quantile or self.rules.band:
             raise ValueError("Selection and bands have no gradient: use rules.differentiable().")
-        self.speed_gradient = 0.0
-        for _, step_back in reversed(self._steps):
-            gradient, by_speed = step_back(gradient)
-            self.speed_gradient += by_speed
+        self.speed_gradient = sum(step.back(gradient) or 0.0 for step in reversed(self._steps))
         return gradient
 
     def share_of(self, scores: Floats | float) -> Floats:
@@ -94,37 +97,41 @@ class Book:
         memory of earlier days add.
         """
         part: Floats = np.zeros(len(self.weights)) + scores
-        for linear_part, _ in self._steps:
-            part = linear_part(part)
+        for step in self._steps:
+            step.linear(part)
         return part
 
-    def _apply_symmetric(self, step: RowMap) -> None:
-        self.weights = step(self.weights)
-        self._steps.append((step, lambda gradient: (step(gradient), 0.0)))
+    def _apply_symmetric(self, step: Callable[[Floats], None]) -> None:
+        step(self.weights)
+        self._steps.append(_Step(step, step))
 
     def _project(self, wanted: bool = True) -> None:
-        days = self.days
+        factors = self.days.offsets, self.days.basis, self.days.directions
         if wanted:
-            self._apply_symmetric(lambda values: remove_factors(values, days))
+            self._apply_symmetric(lambda values: kernels.project(values, *factors))
 
     def _normalise(self) -> None:
-        offsets = self.days.offsets
-        scales = kernels.inverse_gross(self.weights, offsets)
-        weights = self.weights = kernels.scale_days(self.weights, offsets, scales)
-
-        def step_back(gradient: Floats) -> tuple[Floats, float]:
-            return kernels.normalise_gradient(gradient, weights, offsets, scales), 0.0
-
-        self._steps.append((lambda part: kernels.scale_days(part, offsets, scales), step_back))
+        weights, offsets = self.weights, self.days.offsets
+        scales = kernels.normalise(weights, offsets)
+        self._steps.append(
+            _Step(
+                lambda part: kernels.scale_days(part, offsets, scales),
+                lambda gradient: kernels.normalise_gradient(gradient, weights, offsets, scales),
+            )
+        )
 
     def _smooth(self, initial: Floats) -> None:
         back, speed, targets = self.days.back, self.rules.speed, self.weights
-        smoothed = self.weights = kernels.smooth(targets, back, initial, speed)
-
-        def step_back(gradient: Floats) -> tuple[Floats, float]:
-            return kernels.smooth_gradient(gradient, targets, smoothed, back, initial, speed)
-
-        self._steps.append((lambda part: kernels.smooth(part, back, 0 * initial, speed), step_back))
+        # The gradient needs the weights before and after, and later steps overwrite them.
+        smoothed = targets.copy()
+        kernels.smooth(smoothed, back, initial, speed)
+        self.weights = smoothed.copy()
+        self._steps.append(
+            _Step(
+                lambda part: kernels.smooth(part, back, 0 * initial, speed),
+                lambda pull: kernels.smooth_gradient(pull, targets, smoothed, back, initial, speed),
+            )
+        )
 
     def _hold_within_band(self, initial: Floats) -> None:
         days = self.days
@@ -132,6 +139,10 @@ class Book:
         self.weights = kernels.hold_within_band(
             self.weights, days.offsets, days.back, initial, self.rules.band, days.basis, hedged
         )
+
+
+def _multiply(values: Floats, sizes: Floats) -> None:
+    values *= sizes
 
 
 def _select(scores: Floats, days: CrossSections, rules: BookRules) -> Floats:

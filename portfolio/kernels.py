@@ -1,4 +1,7 @@
-"""The book's steps over the rows of `CrossSections`, each beside its gradient."""
+"""The book's steps over the rows of `CrossSections`, each beside its gradient.
+
+All but the band overwrite their first argument: a fresh array costs more than the arithmetic.
+"""
 
 import numpy as np
 
@@ -19,11 +22,10 @@ def _gross(values: Floats) -> float:
 
 
 @kernel
-def project(values: Floats, offsets: Indices, basis: Floats, directions: int) -> Floats:
+def project(values: Floats, offsets: Indices, basis: Floats, directions: int) -> None:
     """Apply each day's Φ, which is symmetric and so is its own gradient."""
-    out = values.copy()
     for day in range(len(offsets) - 1):
-        left = out[offsets[day] : offsets[day + 1]]
+        left = values[offsets[day] : offsets[day + 1]]
         before = _gross(left)
         for index in range(directions):
             first = offsets[day] * directions + index * len(left)
@@ -33,54 +35,48 @@ def project(values: Floats, offsets: Indices, basis: Floats, directions: int) ->
                 left[stock] -= exposure * direction[stock]
         if _gross(left) <= _ROUNDING * before:
             left[:] = 0.0
-    return out
 
 
 @kernel
-def inverse_gross(values: Floats, offsets: Indices) -> Floats:
-    """One over each day's absolute sum, and zero for a book of zeros."""
+def normalise(values: Floats, offsets: Indices) -> Floats:
+    """Scale each day to an absolute sum of one, and give the scales. A book of zeros has 0."""
     scales = np.zeros(len(offsets) - 1)
     for day in range(len(scales)):
         gross = _gross(values[offsets[day] : offsets[day + 1]])
         if gross > 0:
             scales[day] = 1.0 / gross
+    scale_days(values, offsets, scales)
     return scales
 
 
 @kernel
-def scale_days(values: Floats, offsets: Indices, scales: Floats) -> Floats:
-    out = np.empty(len(values))
+def scale_days(values: Floats, offsets: Indices, scales: Floats) -> None:
     for day in range(len(scales)):
-        source, target = values[offsets[day] : offsets[day + 1]], out[offsets[day] :]
-        for stock in range(len(source)):
-            target[stock] = source[stock] * scales[day]
-    return out
+        book, scale = values[offsets[day] : offsets[day + 1]], scales[day]
+        for stock in range(len(book)):
+            book[stock] *= scale
 
 
 @kernel
-def normalise_gradient(
-    gradient: Floats, weights: Floats, offsets: Indices, scales: Floats
-) -> Floats:
-    out = np.empty(len(gradient))
+def normalise_gradient(gradient: Floats, weights: Floats, offsets: Indices, scales: Floats) -> None:
     for day in range(len(scales)):
         rows = slice(offsets[day], offsets[day + 1])
-        pull, book, target = gradient[rows], weights[rows], out[rows]
+        pull, book, scale = gradient[rows], weights[rows], scales[day]
         along = inner(pull, book)
         for stock in range(len(book)):
-            target[stock] = (pull[stock] - along * np.sign(book[stock])) * scales[day]
-    return out
+            pull[stock] = (pull[stock] - along * np.sign(book[stock])) * scale
 
 
 @kernel
-def smooth(targets: Floats, back: Indices, initial: Floats, speed: float) -> Floats:
+def smooth(values: Floats, back: Indices, initial: Floats, speed: float) -> None:
     """Each stock's exponential moving average, from zero on the day it joins."""
-    out = speed * targets
+    for row in range(len(values)):
+        values[row] *= speed
     for row in range(len(initial)):
-        out[row] += (1.0 - speed) * initial[row]
-    for row in range(len(initial), len(out)):
+        values[row] += (1.0 - speed) * initial[row]
+    for row in range(np.uint64(len(initial)), np.uint64(len(values))):
         if back[row]:
-            out[row] += (1.0 - speed) * out[np.uint64(row - back[row])]
-    return out
+            values[row] += (1.0 - speed) * values[row - np.uint64(back[row])]
 
 
 @kernel
@@ -91,15 +87,19 @@ def smooth_gradient(
     back: Indices,
     initial: Floats,
     speed: float,
-) -> tuple[Floats, float]:
-    """The gradients with respect to the targets and to the speed."""
-    out, by_held = gradient.copy(), 0.0
-    for row in range(len(out) - 1, len(initial) - 1, -1):
+) -> float:
+    """Turn a gradient by the smoothed values into one by the targets, and give that by speed."""
+    by_held = 0.0
+    for later in range(len(gradient) - 1, len(initial) - 1, -1):
+        row = np.uint64(later)
         if back[row]:
-            before = np.uint64(row - back[row])
-            out[before] += (1.0 - speed) * out[row]
-            by_held += out[row] * smoothed[before]
-    return speed * out, inner(out, targets) - by_held - inner(initial, out)
+            before = row - np.uint64(back[row])
+            gradient[before] += (1.0 - speed) * gradient[row]
+            by_held += gradient[row] * smoothed[before]
+    by_speed = inner(gradient, targets) - by_held - inner(initial, gradient)
+    for index in range(len(gradient)):
+        gradient[index] *= speed
+    return by_speed
 
 
 @kernel
