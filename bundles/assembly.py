@@ -19,7 +19,7 @@ _RAGGED_SESSIONS = 5
 
 
 class Assembly:
-    """Takes one stock at a time, and grows in place so that no array is ever held twice."""
+    """Takes one stock at a time. Reused tickers make it grow, in place so as to hold no copy."""
 
     def __init__(self, sessions: Days, expected_stocks: int, findings: Findings) -> None:
         if len(sessions) * expected_stocks > MAX_STOCK_SESSIONS:
@@ -30,7 +30,7 @@ class Assembly:
         self.symbols: list[str] = []
         self._sessions, self._findings = sessions, findings
         self._index = Sessions(sessions)
-        self._arrays = {field: np.empty((0, len(sessions))) for field in _EMPTY}
+        self._arrays = {field: np.empty((expected_stocks, len(sessions))) for field in _EMPTY}
         self._spans: list[tuple[int, int]] = []
         self._without_volume = 0
         self._delisted: set[int] = set()

@@ -37,7 +37,7 @@ def is_text(cells: pa.Array) -> bool:
 
 def has_digits(cells: pa.Array) -> bool:
     """False for a column of remarks."""
-    return not is_text(cells) or _any(cells, r"\d")
+    return not is_text(cells) or any_match(cells, r"\d")
 
 
 def trimmed(cells: pa.Array) -> pa.Array:
@@ -61,12 +61,12 @@ def numbers(cells: pa.Array, column: str, notation: Notation) -> NDArray[np.floa
     text = pc.if_else(pc.match_substring_regex(text, MISSING), None, text)
     text = pc.replace_substring_regex(text, r"^[−–](.*)$|^\((.*)\)$|^(.*)-$", r"-\1\2\3")
     scale = np.ones(len(text))
-    if _any(text, r"[%a-zA-Z]$"):
+    if any_match(text, r"[%a-zA-Z]$"):
         for suffix, factor in _SUFFIXES.items():
             scale[pc.fill_null(pc.ends_with(text, suffix), False).to_numpy(False)] = factor
         text = pc.replace_substring_regex(text, f"[{''.join(_SUFFIXES)}]$", "")
     decimal = decimal_mark(text) or notation.decimal
-    if decimal is None and _any(text, "[.,]"):
+    if decimal is None and any_match(text, "[.,]"):
         raise StatarbError(
             f"{notation.source}: {_first(original, pc.match_substring_regex(text, '[.,]'))!r} in "
             f"column {column} could have thousands or decimals. Save it without thousands "
@@ -107,7 +107,7 @@ def _count(text: pa.Array, pattern: str) -> int:
     return int(pc.sum(pc.match_substring_regex(text, pattern)).as_py() or 0)
 
 
-def _any(text: pa.Array, pattern: str) -> bool:
+def any_match(text: pa.Array, pattern: str) -> bool:
     return _count(text, pattern) > 0
 
 

@@ -1,12 +1,15 @@
 """Read every price table that a user names into one store of rows."""
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
+from joblib import cpu_count
 
 from zipline_statarb.bundles.cells import Notation
 from zipline_statarb.bundles.columns import price_aliases
@@ -21,14 +24,20 @@ from zipline_statarb.bundles.grids import (
     name_key,
     read_grids,
 )
-from zipline_statarb.bundles.price_rows import NotPricesError, price_rows
+from zipline_statarb.bundles.price_rows import NotPricesError, Rows, price_rows
 from zipline_statarb.bundles.quality import Findings, Kind
 from zipline_statarb.bundles.row_store import RowStore
 from zipline_statarb.bundles.symbols import normalise_symbol, symbol_from_file_name
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.parallel import thread_map
 from zipline_statarb.progress import track
 
 PriceInput: TypeAlias = Path | str | pd.DataFrame | Mapping[str, pd.DataFrame]
+
+_SKIPPED = (EmptyTableError, NoHeaderError, NotPricesError)
+_READ_WHOLE_BYTES = 4 * 2**20
+# More would only wait for the GIL, and starve the one thread that stores their rows.
+_MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -45,50 +54,68 @@ class Reading:
 
 
 def gather(prices: PriceInput, reading: Reading, store: RowStore, findings: Findings) -> None:
-    reader = _Reader(reading, store)
     if isinstance(prices, Path | str):
-        ignored = {path.resolve() for path in reading.ignored}
-        found = find_sources(Path(prices))
-        reader.add_files([s for s in found if Path(s.label).resolve() not in ignored], findings)
+        _gather_files(Path(prices), reading, store, findings)
     else:
-        frames = {"": prices} if isinstance(prices, pd.DataFrame) else prices
-        for name, frame in frames.items():
-            reader.add([frame_grid(frame, f"The DataFrame {name}".strip())], normalise_symbol(name))
+        reader = _Reader(reading, [])
+        for name, frame in ({"": prices} if isinstance(prices, pd.DataFrame) else prices).items():
+            for rows in reader.frame_rows(frame, name):
+                store.add(rows)
     for source, count in store.undated.items():
         if count:
             findings.add(Kind.UNDATED, "", None, source, count)
 
 
+def _gather_files(path: Path, reading: Reading, store: RowStore, findings: Findings) -> None:
+    """A file that is empty or holds no prices is reported and skipped, unless all are."""
+    ignored = {side_file.resolve() for side_file in reading.ignored}
+    sources = [
+        s for s in find_sources(path) if not ignored or Path(s.label).resolve() not in ignored
+    ]
+    reader, skipped = _Reader(reading, sources), []
+
+    def read(source: Source) -> Iterable[Rows | StatarbError]:
+        # A large file is left to be read a block at a time, as the store takes it.
+        rows = reader.file_rows(source)
+        return list(rows) if source.size < _READ_WHOLE_BYTES else rows
+
+    with closing(thread_map(read, sources, min(cpu_count(), _MOST_THREADS))) as files:
+        for rows in chain.from_iterable(track(files, "Reading prices", len(sources))):
+            if isinstance(rows, StatarbError):
+                skipped.append(rows)
+                findings.add(Kind.SKIPPED_FILE, "", None, str(rows))
+            else:
+                store.add(rows)
+    if skipped and len(skipped) == len(sources):
+        raise skipped[0]
+
+
 class _Reader:
-    def __init__(self, reading: Reading, store: RowStore) -> None:
-        self._store = store
+    def __init__(self, reading: Reading, sources: list[Source]) -> None:
+        self._sources = sources
         self._named = [name for name in reading.columns.values() if name]
         self._aliases = price_aliases(reading.columns)
         self._known = frozenset(key for keys in self._aliases.values() for key in keys)
         timezone = str(reading.calendar.tz)
         self._notation = Notation("", day_first=reading.day_first, timezone=timezone)
 
-    def add(self, grids: Iterable[Grid], symbol: str) -> None:
-        for rows in price_rows(map(self._checked, grids), self._aliases, symbol, self._notation):
-            self._store.add(rows)
+    def frame_rows(self, frame: pd.DataFrame, name: str) -> Iterator[Rows]:
+        grid = self._checked(frame_grid(frame, f"The DataFrame {name}".strip()))
+        return price_rows([grid], self._aliases, normalise_symbol(name), self._notation)
 
-    def add_files(self, sources: list[Source], findings: Findings) -> None:
-        """A file that is empty or holds no prices is reported and skipped, unless all are."""
-        skipped: list[StatarbError] = []
-        for source in track(sources, "Reading prices"):
-            symbol = symbol_from_file_name(source.stem)
+    def file_rows(self, source: Source) -> Iterator[Rows | StatarbError]:
+        """The file's rows, or the reason to skip it."""
+        try:
             try:
-                try:
-                    self.add(read_grids(source, self._known), symbol)
-                except AmbiguousDatesError:
-                    order = next(self._date_orders(sources), None)
-                    self._notation = replace(self._notation, day_first=order)
-                    self.add(read_grids(source, self._known), symbol)
-            except (EmptyTableError, NoHeaderError, NotPricesError) as error:
-                skipped.append(error)
-                findings.add(Kind.SKIPPED_FILE, "", None, str(error))
-        if skipped and len(skipped) == len(sources):
-            raise skipped[0]
+                yield from self._rows(source, self._notation)
+            except AmbiguousDatesError:
+                yield from self._rows(source, replace(self._notation, day_first=self._day_first))
+        except _SKIPPED as error:
+            yield error
+
+    def _rows(self, source: Source, notation: Notation) -> Iterator[Rows]:
+        grids = map(self._checked, read_grids(source, self._known))
+        return price_rows(grids, self._aliases, symbol_from_file_name(source.stem), notation)
 
     def _checked(self, grid: Grid) -> Grid:
         for name in self._named:
@@ -96,10 +123,13 @@ class _Reader:
                 raise NotPricesError(f"{grid.source} has no column {name!r}: correct --column.")
         return grid
 
-    def _date_orders(self, sources: list[Source]) -> Iterator[bool]:
-        """Whether days come before months, from each file that shows it."""
-        for source in sources:
+    @cached_property
+    def _day_first(self) -> bool | None:
+        """Whether days come before months, from the first file that shows it."""
+        for source in self._sources:
             with suppress(EmptyTableError, NoHeaderError):
                 for grid in read_grids(source, self._known):
-                    orders = map(day_comes_first, grid.columns[:4])
-                    yield from (order for order in orders if order is not None)
+                    for order in map(day_comes_first, grid.columns[:4]):
+                        if order is not None:
+                            return order
+        return None

@@ -6,6 +6,7 @@ import itertools
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 
 import pandas as pd
 import pyarrow as pa
@@ -54,9 +55,10 @@ class _Header:
     body_start: int
 
 
-def name_key(name: object) -> str:
+@lru_cache(2**16)
+def name_key(name: str) -> str:
     """A column's name without case, spaces, punctuation or accented letters."""
-    return re.sub(r"[\W_\u00c0-\u024f]", "", str(name).casefold())
+    return re.sub(r"[\W_\u00c0-\u024f]", "", name.casefold())
 
 
 def match_columns(names: Sequence[str], aliases: Mapping[str, Iterable[str]]) -> dict[str, int]:
@@ -133,12 +135,13 @@ def _parquet_grids(source: Source, limit: int) -> Iterator[Grid]:
 
 def _find_header(text: str, known: frozenset[str], source: str) -> _Header:
     found = (line for line in _LINE.finditer(text) if line[1].strip(f'{_DELIMITERS} "'))
-    lines = list(itertools.islice(found, _LINES_ABOVE_HEADER))
-    if not lines:
+    lines = itertools.islice(found, _LINES_ABOVE_HEADER)
+    if (first := next(lines, None)) is None:
         raise EmptyTableError(f"{source} is empty: check that it was saved or downloaded whole.")
-    best, best_score = _Header((), ",", (), 0), (False, 0, False, 0)
-    for row, line in enumerate(lines):
-        following = lines[row + 1][1] if row + 1 < len(lines) else ""
+    best, best_score, previous = _Header((), ",", (), 0), (False, 0, False, 0), ""
+    for line, next_line in itertools.pairwise(itertools.chain([first], lines, [None])):
+        assert line is not None
+        following = next_line[1] if next_line else ""
         for delimiter in [mark for mark in _DELIMITERS if mark in line[1]] or [",", _SPACES]:
             cells, below = _split(line[1], delimiter), _split(following, delimiter)
             hits = len(known.intersection(map(name_key, filter(None, cells))))
@@ -147,17 +150,18 @@ def _find_header(text: str, known: frozenset[str], source: str) -> _Header:
                 continue
             # In a bare list, CODE and TIC are tickers.
             is_ticker = bool(re.fullmatch("[A-Z]{1,4}(, ?[A-Z]{1,4})*", line[1])) and (
-                row > 0 if len(cells) == 1 else len(lines) == 1
+                bool(previous) if len(cells) == 1 else not (previous or following)
             )
             is_data = is_ticker or any(map(looks_like_date, cells[:1]))
             score = (not is_data and (hits > 0 or over_dates), hits, over_dates, len(cells))
             if score[0] and score > best_score:
-                above = _split(lines[row - 1][1], delimiter) if row else ()
+                above = _split(previous, delimiter) if previous else ()
                 # Tables from R and French's older ones give their dates no heading.
                 unnamed = ("",) if over_dates and len(below) == len(cells) + 1 and below[-1] else ()
                 best, best_score = _Header(unnamed + cells, delimiter, above, line.end()), score
             elif is_data and best.cells and len(cells) > 1 and best_score[2]:
                 return best
+        previous = line[1]
     return best
 
 

@@ -69,11 +69,10 @@ class History:
 
     def moves(self) -> Array:
         """The log change from the last close to the open, and to the close: (2, bars)."""
-        close = np.log(self["close"])
-        earlier = np.append(close[:1], close[:-1])
-        opened = np.log(np.where(np.isnan(self["open"]), self["close"], self["open"]))
-        moves = np.stack([opened - earlier, close - earlier])
-        moves[:, :1] = 0
+        opened = np.where(np.isnan(self["open"]), self["close"], self["open"])
+        levels = np.log([opened, self["close"]])
+        moves = np.zeros(levels.shape)
+        np.subtract(levels[:, 1:], levels[1, :-1], out=moves[:, 1:])
         return moves
 
     def payouts(self) -> Array:
@@ -83,7 +82,10 @@ class History:
 
     def returns(self) -> Array:
         """`moves` with splits and dividends added back."""
-        return self.moves() + np.log(self["split"]) - np.log1p(-np.minimum(self.payouts(), 0.99))
+        returns, split, payouts = self.moves(), self["split"], self.payouts()
+        bars = np.flatnonzero((split != 1) | (payouts != 0))
+        returns[:, bars] += np.log(split[bars]) - np.log1p(-np.minimum(payouts[bars], 0.99))
+        return returns
 
 
 def recent(values: Array, bar: int) -> float:
@@ -117,8 +119,9 @@ def to_history(stock: StockRows, sources: Sequence[str]) -> History:
     history = History(stock.key, stock.layout, days, values, columns)
     _returns_to_prices(history, sources[int(stock.sources[0])])
     for column in (*PRICE_FIELDS, "volume", "split", "dividend"):
-        values.setdefault(column, np.full(len(days), np.nan))
-    values["split"] = np.nan_to_num(values["split"], nan=1.0)
+        if column not in values:
+            values[column] = np.full(len(days), np.nan)
+    values["split"][np.isnan(values["split"])] = 1
     values["dividend"] = np.fmax(values["dividend"], 0)
     for column, nothing in (("split", 1), ("dividend", 0)):
         if (values[column] != nothing).sum() > max(5, len(days) / 3):
@@ -166,7 +169,7 @@ def _returns_to_prices(history: History, source: str) -> None:
     """Compound columns of returns into adjusted closes, and into a close if there is none."""
     values = history.values
     change = np.zeros(len(history.days))
-    if "close" in values:
+    if "close" in values and values.keys() & {"price_return", "total_return"}:
         change[1:] = np.nan_to_num(np.diff(np.log(forward_fill(values["close"]))))
     for column, name in (("price_return", "split_close"), ("total_return", "adj_close")):
         if column not in values:

@@ -20,7 +20,7 @@ from zipline_statarb.bundles.symbols import normalise_symbol
 from zipline_statarb.bundles.tables import Table
 from zipline_statarb.bundles.writer import write_bundle
 from zipline_statarb.errors import StatarbError, unknown
-from zipline_statarb.progress import track
+from zipline_statarb.progress import step
 
 
 def ingest(
@@ -79,7 +79,7 @@ def ingest(
     )
     _require_matches(market, {"members": members, "caps": caps, "sectors": sectors})
     found = findings.frame()
-    for _ in track([name], "Writing the bundle"):
+    with step("Writing the bundle"):
         folder = write_bundle(name, market, recipe=recipe, findings=found)
     return summarise(Bundle(name, folder), market, found, store.add_extension())
 

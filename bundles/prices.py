@@ -3,7 +3,6 @@
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -25,7 +24,6 @@ from zipline_statarb.errors import StatarbError
 from zipline_statarb.progress import track
 
 _SAMPLE = 80
-_SCRATCH_IN_MEMORY = 256 * 2**20
 
 
 @dataclass(frozen=True)
@@ -39,9 +37,9 @@ class Prices:
 def read_prices(
     prices: PriceInput, reading: Reading, findings: Findings, scratch: str | None
 ) -> Prices:
-    """Read, restore and clean every stock. A large input passes through a file in `scratch`."""
+    """Read, restore and clean every stock. The rows pass through a file in `scratch`."""
     label = str(prices) if isinstance(prices, Path | str) else "The DataFrame"
-    with closing(tempfile.SpooledTemporaryFile(_SCRATCH_IN_MEMORY, dir=scratch)) as file:
+    with tempfile.TemporaryFile(dir=scratch) as file:
         store = RowStore(file)
         gather(prices, reading, store, findings)
         return _Stocks(store, reading, label).assemble(findings)

@@ -14,6 +14,7 @@ from zipline_statarb.errors import StatarbError
 
 MAX_SYMBOLS = 40_000
 _CELLS_PER_BATCH = 8_000_000
+_ROWS_WORTH_A_PIECE = 500
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class RowStore:
         self._pieces: dict[int, list[_Piece]] = defaultdict(list)
         self._waiting: dict[tuple[str, ...], list[NDArray[np.float64]]] = defaultdict(list)
         self._waiting_cells = 0
+        self._written = 0
 
     def add(self, rows: Rows) -> None:
         if self.sources[-1:] != [rows.source]:
@@ -58,15 +60,17 @@ class RowStore:
         self.undated[rows.source] += int((valued & ~placed).sum())
         if not (keep := valued & placed).any():
             return
-        days = rows.days[keep]
-        self.first_day, self.last_day = (
-            min(self.first_day, days.min()),
-            max(self.last_day, days.max()),
+        days = rows.days.view(np.int64)
+        block = np.array(
+            [stock, days, np.full(len(days), len(self.sources) - 1), *rows.values.values()]
         )
+        block = block if keep.all() else block.compress(keep, axis=1)
+        first, last = np.array([block[1].min(), block[1].max()], np.int64).view("datetime64[D]")
+        self.first_day, self.last_day = min(self.first_day, first), max(self.last_day, last)
         self._note_tickers(rows, keep)
-        block = np.empty((3 + len(rows.values), len(days)))
-        block[0], block[1], block[2] = stock[keep], days.astype(np.int64), len(self.sources) - 1
-        block[3:] = [values[keep] for values in rows.values.values()]
+        if len(stocks) == 1 and block.shape[1] >= _ROWS_WORTH_A_PIECE:
+            self._write(tuple(rows.values), block)
+            return
         self._waiting[tuple(rows.values)].append(block)
         self._waiting_cells += block.size
         if self._waiting_cells > _CELLS_PER_BATCH:
@@ -126,9 +130,12 @@ class RowStore:
             blocks.clear()
             if (np.diff(batch[0]) < 0).any():
                 batch = batch.take(np.argsort(batch[0], kind="stable"), axis=1)
-            offset = self._scratch.seek(0, 2)
             for own in np.split(batch, np.flatnonzero(np.diff(batch[0])) + 1, axis=1):
-                self._pieces[int(own[0, 0])].append(_Piece(offset, own.shape[1], fields))
-                offset += self._scratch.write(own[1:].tobytes())
+                self._write(fields, own)
         self._waiting.clear()
         self._waiting_cells = 0
+
+    def _write(self, fields: tuple[str, ...], block: NDArray[np.float64]) -> None:
+        """Store one stock's rows. Nothing is written once one has been taken."""
+        self._pieces[int(block[0, 0])].append(_Piece(self._written, block.shape[1], fields))
+        self._written += self._scratch.write(block[1:].tobytes())

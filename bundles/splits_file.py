@@ -6,7 +6,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.cells import Notation, is_text, numbers
+from zipline_statarb.bundles.cells import Notation, any_match, is_text, numbers
 from zipline_statarb.bundles.columns import SPLIT_COLUMNS
 from zipline_statarb.bundles.tables import Table, dated_rows, parse_numbers, read_table, source_of
 from zipline_statarb.errors import StatarbError
@@ -17,7 +17,7 @@ _PAIR = r"(?i)^\s*([\d.,]+)[ -]*(?::|/|for)[ -]*([\d.,]+)(?::00)?\s*$"
 
 def split_ratios(cells: pa.Array, column: str, notation: Notation) -> NDArray[np.float64]:
     """New shares for each old one."""
-    if not is_text(cells) or not pc.any(pc.match_substring_regex(cells, "(?i)[:/f]")).as_py():
+    if not (is_text(cells) and any_match(pc.unique(cells), "(?i)[:/f]")):
         return numbers(cells, column, notation)
     new = pc.replace_substring_regex(cells, _PAIR, r"\1")
     paired = pc.match_substring_regex(cells, _PAIR)

@@ -131,6 +131,15 @@ def test_blocks_of_a_large_file_join_up(long, tmp_path, monkeypatch):
     np.testing.assert_array_equal(read(tmp_path)[0].bars.close, _by_field(long)["close"])
 
 
+def test_a_stock_in_large_small_and_streamed_files_joins_up(tmp_path, monkeypatch):
+    stock = quiet_stock(1500, start="2015-01-02").assign(symbol="KO")
+    for name, rows in {"a": slice(700, 720), "b": slice(720, None), "c": slice(700)}.items():
+        stock[rows].to_csv(tmp_path / f"{name}.csv", index=False)
+    largest = (tmp_path / "b.csv").stat().st_size
+    monkeypatch.setattr("zipline_statarb.bundles.gathering._READ_WHOLE_BYTES", largest)
+    np.testing.assert_array_equal(read(tmp_path)[0].bars.close[:, 0], stock["close"])
+
+
 def test_other_column_names_need_the_flag(tmp_path):
     stock = quiet_stock()
     stock.rename(columns={"close": "Slutkurs"}).to_csv(tmp_path / "ERIC.csv", index=False)
