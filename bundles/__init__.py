@@ -17,7 +17,7 @@ __getattr__ = lazy_exports(
         "simulation": "simulate_market",
         "summary": "IngestSummary",
         "symbols": "normalise_symbol",
-        "tables": "parse_dates parse_numbers read_table",
+        "reading.tables": "parse_dates parse_numbers read_table",
         "vendor_files": "VendorFiles write_vendor_files",
         "writer": "write_bundle",
     },

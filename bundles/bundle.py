@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from zipline_statarb.bundles import daily_table, identity, store
 from zipline_statarb.bundles.caps import daily_market_caps
-from zipline_statarb.bundles.market import Bars
+from zipline_statarb.bundles.market import Array, Bars
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.storage import read_manifest
 
@@ -138,7 +138,7 @@ class Bundle:
         return float(priced.sum() / max(members.sum(), 1))
 
     @cached_property
-    def market_caps(self) -> NDArray[np.float64] | None:
+    def market_caps(self) -> Array | None:
         """The last cap known on each session, rolled forward by price. NaN if there is none."""
         caps = self._table("caps")
         return None if caps is None else daily_market_caps(caps, self._closes(None))

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.market import Bars, forward_fill
+from zipline_statarb.bundles.market import Array, Bars, forward_fill
 
 REPORTING_DELAY = pd.Timedelta(days=60)
 # A share count this many times larger or smaller than the last is believed once it is repeated.
@@ -12,7 +12,7 @@ _LARGEST_CHANGE = 1.5
 _REPORTS_TO_CONFIRM = 3
 
 
-def daily_market_caps(caps: pd.DataFrame, bars: Bars) -> NDArray[np.float64]:
+def daily_market_caps(caps: pd.DataFrame, bars: Bars) -> Array:
     """The last cap known each day, rolled forward by price: (sessions, stocks), NaN if none."""
     daily = np.full(bars.close.shape, np.nan)
     sids = {symbol: sid for sid, symbol in enumerate(bars.symbols)}
@@ -29,7 +29,7 @@ def daily_market_caps(caps: pd.DataFrame, bars: Bars) -> NDArray[np.float64]:
     return daily
 
 
-def _believable(shares: NDArray[np.float64]) -> NDArray[np.bool_]:
+def _believable(shares: Array) -> NDArray[np.bool_]:
     """Which split-adjusted share counts agree with the earlier ones."""
     believed = np.zeros(len(shares), bool)
     accepted = previous = np.nan

@@ -14,11 +14,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.market import MAX_VOLUME, PRICE_FIELDS, TICK, Bars
+from zipline_statarb.bundles.market import MAX_VOLUME, PRICE_FIELDS, TICK, Array, Bars
 from zipline_statarb.errors import StatarbError
 
 Stored = NDArray[np.uint32]
-Rows = NDArray[np.intp]
 
 FIELDS = (*PRICE_FIELDS, "volume")
 FOLDER = "daily_equities.bcolz"
@@ -56,7 +55,7 @@ class DailyTable:
             own[max(first, 0) :][: len(values)] = values
         return table
 
-    def read(self, field: str, rows: slice) -> NDArray[np.float64]:
+    def read(self, field: str, rows: slice) -> Array:
         """Prices with NaN for no bar, or volume, as (sessions, stocks)."""
         stored = np.ascontiguousarray(self.stored(field, rows).T)
         if field == "volume":
@@ -67,7 +66,11 @@ class DailyTable:
 
 
 def write_daily_table(
-    bundle_folder: Path, bars: Bars, calendar: Any, first: Rows, last: Rows
+    bundle_folder: Path,
+    bars: Bars,
+    calendar: Any,
+    first: NDArray[np.int64],
+    last: NDArray[np.int64],
 ) -> None:
     """`first` and `last` are the rows of each stock's first and last bars."""
     folder, offset = bundle_folder / FOLDER, calendar.sessions.get_loc(bars.sessions[0])

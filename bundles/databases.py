@@ -15,10 +15,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.market import TICK, Bars, forward_fill
+from zipline_statarb.bundles.market import TICK, Array, Bars, forward_fill
 from zipline_statarb.errors import StatarbError
-
-Rows = NDArray[np.intp]
 
 _ASSETS_VERSION = 7
 ASSETS = f"assets-{_ASSETS_VERSION}.sqlite"
@@ -73,7 +71,9 @@ def write_assets(
     _write_database(folder / ASSETS, _ASSET_TABLES, rows)
 
 
-def _names(symbols: tuple[str, ...], starts: Rows, ends: Rows) -> Iterator[dict[str, Any]]:
+def _names(
+    symbols: tuple[str, ...], starts: NDArray[np.int64], ends: NDArray[np.int64]
+) -> Iterator[dict[str, Any]]:
     """ABC~200306 answers to ABC while it trades. zipline shows an asset by its latest name."""
     listed = dict(zip(symbols, starts, strict=True))
     for sid, (symbol, start, end) in enumerate(zip(symbols, starts, ends, strict=True)):
@@ -110,7 +110,7 @@ def write_adjustments(folder: Path, bars: Bars, actions: pd.DataFrame) -> None:
     _write_database(folder / ADJUSTMENTS, _ADJUSTMENT_TABLES, rows)
 
 
-def _earlier_closes(bars: Bars, day: Rows, sid: Rows) -> NDArray[np.float64]:
+def _earlier_closes(bars: Bars, day: NDArray[np.int64], sid: NDArray[np.int64]) -> Array:
     """The close before each (day, sid). In a gap, the last one in that session's shares."""
     closes = np.where(day > 0, bars.close[day - 1, sid], np.nan)
     for stock in np.unique(sid[np.isnan(closes)]):

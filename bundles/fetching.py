@@ -12,10 +12,10 @@ from typing import Any
 import pandas as pd
 
 from zipline_statarb.bundles.calendars import trading_calendar
-from zipline_statarb.bundles.columns import SYMBOL
-from zipline_statarb.bundles.side_files import read_factors
+from zipline_statarb.bundles.reading.columns import SYMBOL
+from zipline_statarb.bundles.reading.factors_file import read_factors
+from zipline_statarb.bundles.reading.tables import read_table
 from zipline_statarb.bundles.symbols import is_symbol, normalise_symbol
-from zipline_statarb.bundles.tables import read_table
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.progress import track
 from zipline_statarb.storage import (

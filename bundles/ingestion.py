@@ -6,18 +6,20 @@ from typing import Any, get_args
 
 import pandas as pd
 
-from zipline_statarb.bundles import side_files, store
+from zipline_statarb.bundles import store
 from zipline_statarb.bundles.bundle import Bundle
 from zipline_statarb.bundles.calendars import trading_calendar
-from zipline_statarb.bundles.evidence import Adjusted
-from zipline_statarb.bundles.gathering import PriceInput, Reading
+from zipline_statarb.bundles.cleaning.basis import Adjusted
+from zipline_statarb.bundles.cleaning.prices import read_prices
+from zipline_statarb.bundles.findings import Findings
 from zipline_statarb.bundles.market import Market
-from zipline_statarb.bundles.prices import read_prices
-from zipline_statarb.bundles.quality import Findings
-from zipline_statarb.bundles.splits_file import read_splits
+from zipline_statarb.bundles.reading.factors_file import on_sessions, read_factors
+from zipline_statarb.bundles.reading.gathering import PriceInput, PriceOptions
+from zipline_statarb.bundles.reading.side_files import read_caps, read_members, read_sectors
+from zipline_statarb.bundles.reading.splits_file import read_splits
+from zipline_statarb.bundles.reading.tables import Table
 from zipline_statarb.bundles.summary import IngestSummary, summarise
 from zipline_statarb.bundles.symbols import normalise_symbol
-from zipline_statarb.bundles.tables import Table
 from zipline_statarb.bundles.writer import write_bundle
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.progress import step
@@ -53,23 +55,23 @@ def ingest(
     exchange = trading_calendar(calendar)
     # Side files come first, so that a fault in one is found before the long read.
     factor_files = [factors] if isinstance(factors, Table) else list(factors or ())
-    daily = side_files.read_factors(factor_files, day_first) if factor_files else None
-    spells = None if members is None else side_files.read_members(members, day_first)
-    reports = None if caps is None else side_files.read_caps(caps, day_first)
-    groups = None if sectors is None else side_files.read_sectors(sectors)
+    daily = read_factors(factor_files, day_first) if factor_files else None
+    spells = None if members is None else read_members(members, day_first)
+    reports = None if caps is None else read_caps(caps, day_first)
+    groups = None if sectors is None else read_sectors(sectors)
     listed = None if splits is None else read_splits(splits, day_first)
     tables = (*factor_files, members, splits, caps, sectors)
     ignored = [Path(table) for table in tables if isinstance(table, Path | str)]
-    reading = Reading(exchange, columns or {}, adjusted, day_first, repair, listed, ignored)
+    options = PriceOptions(exchange, columns or {}, adjusted, day_first, repair, listed, ignored)
 
     findings, scratch = Findings(), store.zipline_root()
     scratch.mkdir(parents=True, exist_ok=True)
-    read = read_prices(prices, reading, findings, str(scratch))
+    read = read_prices(prices, options, findings, str(scratch))
     market = Market(
         read.bars,
         exchange.name,
         None if benchmark is None else normalise_symbol(benchmark),
-        factors=None if daily is None else side_files.on_sessions(daily, read.bars.sessions),
+        factors=None if daily is None else on_sessions(daily, read.bars.sessions),
         members=None if spells is None else read.owners.spells(spells),
         caps=None if reports is None else read.owners.dated(reports),
         sectors=None if groups is None else read.owners.current(groups),

@@ -8,6 +8,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+Array = NDArray[np.float64]
+Days = NDArray[np.datetime64]
+
 # zipline keeps thousandths of a price, and volume, in 32 unsigned bits.
 TICK = 0.001
 MAX_VOLUME = 2**32 - 1
@@ -26,13 +29,13 @@ class Bars:
 
     sessions: pd.DatetimeIndex
     symbols: tuple[str, ...]
-    open: NDArray[np.float64]
-    high: NDArray[np.float64]
-    low: NDArray[np.float64]
-    close: NDArray[np.float64]
-    volume: NDArray[np.float64]
-    split: NDArray[np.float64]
-    dividend: NDArray[np.float64]
+    open: Array
+    high: Array
+    low: Array
+    close: Array
+    volume: Array
+    split: Array
+    dividend: Array
 
 
 @dataclass(frozen=True)
@@ -57,7 +60,7 @@ class Market:
     has_as_traded_prices: bool = True
 
 
-def total_returns(bars: Bars) -> NDArray[np.float64]:
+def total_returns(bars: Bars) -> Array:
     """Close-to-close returns with splits and dividends, as (sessions, stocks).
 
     NaN up to and on a stock's first bar. A session without a bar earns 0, and the next bar earns
@@ -82,6 +85,6 @@ def last_row(present: NDArray[np.bool_]) -> NDArray[np.intp]:
     return np.maximum.accumulate(np.where(present, rows, -1), axis=0)
 
 
-def forward_fill(values: NDArray[np.float64]) -> NDArray[np.float64]:
+def forward_fill(values: Array) -> Array:
     """Replace each NaN by the latest earlier value in its column."""
     return np.take_along_axis(values, np.maximum(last_row(~np.isnan(values)), 0), axis=0)

@@ -8,10 +8,8 @@ from numpy.random import Generator
 from numpy.typing import NDArray
 
 from zipline_statarb.bundles.calendars import periods_per_year, trading_calendar
-from zipline_statarb.bundles.market import Bars, Market
+from zipline_statarb.bundles.market import Array, Bars, Market
 from zipline_statarb.errors import StatarbError
-
-Array = NDArray[np.float64]
 
 BENCHMARK = "SIM"
 _LAST_DATE = "2024-06-28"

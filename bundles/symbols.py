@@ -3,8 +3,7 @@
 import re
 import unicodedata
 
-from zipline_statarb.bundles.cells import PADDING
-
+PADDING = " \t\r\n\"'=`\u200b\ufeff"
 _SYMBOL = re.compile(r"[\w^][\w.&^=:+$!-]{0,39}")
 _SEPARATORS = re.compile(r"[-./_\s]+")
 # Yahoo's suffixes for exchanges. They keep their dot, where a share class takes a dash.

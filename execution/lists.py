@@ -9,9 +9,9 @@ import pandas as pd
 
 from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.bundles import Bundle
-from zipline_statarb.bundles.dates import looks_like_date
-from zipline_statarb.bundles.grids import name_key
-from zipline_statarb.bundles.tables import (
+from zipline_statarb.bundles.reading.columns import name_key
+from zipline_statarb.bundles.reading.dates import looks_like_date
+from zipline_statarb.bundles.reading.tables import (
     Table,
     normalise_symbol,
     parse_dates,

@@ -124,8 +124,8 @@ def test_every_shape_gives_the_same_closes(long, tmp_path, shape):
 
 
 def test_blocks_of_a_large_file_join_up(long, tmp_path, monkeypatch):
-    monkeypatch.setattr("zipline_statarb.bundles.files._BLOCK_BYTES", 400)
-    monkeypatch.setattr("zipline_statarb.bundles.row_store._CELLS_PER_BATCH", 100)
+    monkeypatch.setattr("zipline_statarb.bundles.reading.files._BLOCK_BYTES", 400)
+    monkeypatch.setattr("zipline_statarb.bundles.reading.row_store._CELLS_PER_BATCH", 100)
     text = long.sort_values("date").to_csv(index=False, lineterminator="\r\n")
     (tmp_path / "a.csv.gz").write_bytes(gzip.compress(text.encode("utf-16")))
     np.testing.assert_array_equal(read(tmp_path)[0].bars.close, _by_field(long)["close"])
@@ -136,7 +136,7 @@ def test_a_stock_in_large_small_and_streamed_files_joins_up(tmp_path, monkeypatc
     for name, rows in {"a": slice(700, 720), "b": slice(720, None), "c": slice(700)}.items():
         stock[rows].to_csv(tmp_path / f"{name}.csv", index=False)
     largest = (tmp_path / "b.csv").stat().st_size
-    monkeypatch.setattr("zipline_statarb.bundles.gathering._READ_WHOLE_BYTES", largest)
+    monkeypatch.setattr("zipline_statarb.bundles.reading.gathering._READ_WHOLE_BYTES", largest)
     np.testing.assert_array_equal(read(tmp_path)[0].bars.close[:, 0], stock["close"])
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 
 from zipline_statarb.bundles import open_bundle, simulate_market, total_returns
 from zipline_statarb.bundles.calendars import trading_calendar
-from zipline_statarb.bundles.gathering import Reading
+from zipline_statarb.bundles.cleaning.prices import read_prices
+from zipline_statarb.bundles.findings import Findings
 from zipline_statarb.bundles.market import forward_fill
-from zipline_statarb.bundles.prices import read_prices
-from zipline_statarb.bundles.quality import Findings
+from zipline_statarb.bundles.reading.gathering import PriceOptions
 from zipline_statarb.bundles.vendor_files import yahoo_frame
 
 PRICES = ["open", "high", "low", "close"]
@@ -41,7 +41,9 @@ def quiet_stock(days=160, seed=0, calendar="XNYS", start="2021-01-04"):
 def read(prices, calendar="XNYS", **options):
     """Ingest without storing anything. Returns the prices and the findings."""
     findings = Findings()
-    result = read_prices(prices, Reading(trading_calendar(calendar), **options), findings, None)
+    result = read_prices(
+        prices, PriceOptions(trading_calendar(calendar), **options), findings, None
+    )
     return result, findings.frame()
 
 

@@ -9,9 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zipline_statarb.bundles.calendars import Sessions
-from zipline_statarb.bundles.evidence import miss
-from zipline_statarb.bundles.history import Array, History, recent, volatility
-from zipline_statarb.bundles.quality import Findings, Kind
+from zipline_statarb.bundles.cleaning.evidence import miss
+from zipline_statarb.bundles.cleaning.history import History, recent, volatility
+from zipline_statarb.bundles.findings import Findings, Kind
+from zipline_statarb.bundles.market import Array
 
 _WHOLE_SPLITS = np.array([1.5, *range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100, 1000])
 _LONGEST_BAD_RUN = 5

@@ -11,22 +11,18 @@ from typing import Any, TypeAlias
 import pandas as pd
 from joblib import cpu_count
 
-from zipline_statarb.bundles.cells import Notation
-from zipline_statarb.bundles.columns import price_aliases
-from zipline_statarb.bundles.dates import AmbiguousDatesError, day_comes_first
-from zipline_statarb.bundles.evidence import Adjusted
-from zipline_statarb.bundles.files import Source, find_sources
-from zipline_statarb.bundles.grids import (
-    EmptyTableError,
-    Grid,
-    NoHeaderError,
-    frame_grid,
-    name_key,
-    read_grids,
-)
-from zipline_statarb.bundles.price_rows import NotPricesError, Rows, price_rows
-from zipline_statarb.bundles.quality import Findings, Kind
-from zipline_statarb.bundles.row_store import RowStore
+from zipline_statarb.bundles.cleaning.basis import Adjusted
+from zipline_statarb.bundles.findings import Findings, Kind
+from zipline_statarb.bundles.reading.cells import Notation
+from zipline_statarb.bundles.reading.columns import name_key, price_aliases
+from zipline_statarb.bundles.reading.dates import AmbiguousDatesError, day_comes_first
+from zipline_statarb.bundles.reading.delimited import EmptyTableError, NoHeaderError
+from zipline_statarb.bundles.reading.file_grids import read_grids
+from zipline_statarb.bundles.reading.files import Source, find_sources
+from zipline_statarb.bundles.reading.grids import Grid, frame_grid
+from zipline_statarb.bundles.reading.price_header import NotPricesError
+from zipline_statarb.bundles.reading.price_rows import Rows, price_rows
+from zipline_statarb.bundles.reading.row_store import RowStore
 from zipline_statarb.bundles.symbols import normalise_symbol, symbol_from_file_name
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.parallel import thread_map
@@ -41,7 +37,7 @@ _MOST_THREADS = 4
 
 
 @dataclass(frozen=True)
-class Reading:
+class PriceOptions:
     """How to read price files."""
 
     calendar: Any
@@ -53,11 +49,11 @@ class Reading:
     ignored: Collection[Path] = ()
 
 
-def gather(prices: PriceInput, reading: Reading, store: RowStore, findings: Findings) -> None:
+def gather(prices: PriceInput, options: PriceOptions, store: RowStore, findings: Findings) -> None:
     if isinstance(prices, Path | str):
-        _gather_files(Path(prices), reading, store, findings)
+        _gather_files(Path(prices), options, store, findings)
     else:
-        reader = _Reader(reading, [])
+        reader = _Reader(options, [])
         for name, frame in ({"": prices} if isinstance(prices, pd.DataFrame) else prices).items():
             for rows in reader.frame_rows(frame, name):
                 store.add(rows)
@@ -66,13 +62,13 @@ def gather(prices: PriceInput, reading: Reading, store: RowStore, findings: Find
             findings.add(Kind.UNDATED, "", None, source, count)
 
 
-def _gather_files(path: Path, reading: Reading, store: RowStore, findings: Findings) -> None:
+def _gather_files(path: Path, options: PriceOptions, store: RowStore, findings: Findings) -> None:
     """A file that is empty or holds no prices is reported and skipped, unless all are."""
-    ignored = {side_file.resolve() for side_file in reading.ignored}
+    ignored = {side_file.resolve() for side_file in options.ignored}
     sources = [
         s for s in find_sources(path) if not ignored or Path(s.label).resolve() not in ignored
     ]
-    reader, skipped = _Reader(reading, sources), []
+    reader, skipped = _Reader(options, sources), []
 
     def read(source: Source) -> Iterable[Rows | StatarbError]:
         # A large file is left to be read a block at a time, as the store takes it.
@@ -91,13 +87,13 @@ def _gather_files(path: Path, reading: Reading, store: RowStore, findings: Findi
 
 
 class _Reader:
-    def __init__(self, reading: Reading, sources: list[Source]) -> None:
+    def __init__(self, options: PriceOptions, sources: list[Source]) -> None:
         self._sources = sources
-        self._named = [name for name in reading.columns.values() if name]
-        self._aliases = price_aliases(reading.columns)
+        self._named = [name for name in options.columns.values() if name]
+        self._aliases = price_aliases(options.columns)
         self._known = frozenset(key for keys in self._aliases.values() for key in keys)
-        timezone = str(reading.calendar.tz)
-        self._notation = Notation("", day_first=reading.day_first, timezone=timezone)
+        timezone = str(options.calendar.tz)
+        self._notation = Notation("", day_first=options.day_first, timezone=timezone)
 
     def frame_rows(self, frame: pd.DataFrame, name: str) -> Iterator[Rows]:
         grid = self._checked(frame_grid(frame, f"The DataFrame {name}".strip()))

@@ -1,28 +1,26 @@
-"""A table's header and cells, whatever its delimiter and whatever surrounds it."""
+"""Delimited text as grids, whatever its delimiter and whatever surrounds the table."""
 
 import csv
 import io
 import itertools
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
 
-import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
-import pyarrow.parquet
 
-from zipline_statarb.bundles.cells import decimal_mark
-from zipline_statarb.bundles.dates import looks_like_date
-from zipline_statarb.bundles.files import MAX_UNPACKED_BYTES, Source
+from zipline_statarb.bundles.reading.cells import decimal_mark
+from zipline_statarb.bundles.reading.columns import name_key
+from zipline_statarb.bundles.reading.dates import looks_like_date
+from zipline_statarb.bundles.reading.files import Source
+from zipline_statarb.bundles.reading.grids import Grid
 from zipline_statarb.errors import StatarbError
 
 _DELIMITERS = ",;\t|"
 _SPACES = " "
 _LINES_ABOVE_HEADER = 100
-_CELLS_PER_BATCH = 2_000_000
 _LINE = re.compile(r"([^\r\n]*)(?:\r*\n|\r|$)")
 _SUMMARY = re.compile(r"(?i:(grand )?totals?|sum|average):?(?<!TOTAL)(?<!SUM)|TOTAL:?|#.*|`{3}")
 
@@ -36,18 +34,6 @@ class NoHeaderError(StatarbError):
 
 
 @dataclass(frozen=True)
-class Grid:
-    """A block of rows. `above` is the line over the header, where yfinance may put tickers."""
-
-    source: str
-    names: tuple[str, ...]
-    columns: tuple[pa.Array, ...]
-    decimal: str | None = "."
-    above: tuple[str, ...] = ()
-    cut_short: bool = False
-
-
-@dataclass(frozen=True)
 class _Header:
     cells: tuple[str, ...]
     delimiter: str
@@ -55,32 +41,7 @@ class _Header:
     body_start: int
 
 
-@lru_cache(2**16)
-def name_key(name: str) -> str:
-    """A column's name without case, spaces, punctuation or accented letters."""
-    return re.sub(r"[\W_\u00c0-\u024f]", "", name.casefold())
-
-
-def match_columns(names: Sequence[str], aliases: Mapping[str, Iterable[str]]) -> dict[str, int]:
-    """The position of each column that is present. An earlier alias wins over a later one."""
-    # Only the first column can go without a name.
-    keys = [name_key(name) or ("?" if position else "") for position, name in enumerate(names)]
-    found: dict[str, int] = {}
-    for column, spellings in aliases.items():
-        for key in spellings:
-            if key in keys and keys.index(key) not in found.values():
-                found[column] = keys.index(key)
-                break
-    return found
-
-
-def read_grids(
-    source: Source, known: frozenset[str], limit: int = MAX_UNPACKED_BYTES
-) -> Iterator[Grid]:
-    """The table in blocks of rows. Its header is the line with the most names in `known`."""
-    if source.is_parquet:
-        yield from _parquet_grids(source, limit)
-        return
+def text_grids(source: Source, known: frozenset[str], limit: int) -> Iterator[Grid]:
     blocks = source.text_blocks(limit)
     text = next(blocks)
     if "\0" in text[:4096]:
@@ -88,49 +49,6 @@ def read_grids(
     header = _find_header(text, known, source.label)
     for block in itertools.chain([text[header.body_start :]], blocks):
         yield _grid(block, header, source.label)
-
-
-def frame_grid(frame: pd.DataFrame, source: str) -> Grid:
-    """A DataFrame as a grid, with an index that holds dates or symbols among its columns."""
-    if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
-        levels = [frame.index.get_level_values(n) for n in range(frame.index.nlevels)]
-    else:
-        levels = []
-    labels: list[tuple[str, ...]] = [
-        (str(level.name or _guess_name(level)),) * 2 for level in levels
-    ]
-    two_rows = frame.columns.nlevels == 2
-    labels += [tuple(map(str, label)) if two_rows else ("", str(label)) for label in frame.columns]
-    values = [*levels, *(column for _, column in frame.items())]
-    above, names = zip(*labels, strict=True) if labels else ((), ())
-    return Grid(source, names, tuple(map(_arrow, values)), above=above if two_rows else ())
-
-
-def _guess_name(level: pd.Index) -> str:
-    return "date" if len(level) and looks_like_date(str(level[0])) else "symbol"
-
-
-def _arrow(values: pd.Series | pd.Index) -> pa.Array:
-    if values.dtype.kind not in "fiuM":
-        values = values.astype("string")
-    array = pa.array(values)
-    return array.combine_chunks() if isinstance(array, pa.ChunkedArray) else array
-
-
-def _parquet_grids(source: Source, limit: int) -> Iterator[Grid]:
-    try:
-        with source.open() as stream:
-            file = pyarrow.parquet.ParquetFile(stream)
-            width = max(1, file.metadata.num_columns)
-            if file.metadata.num_rows * width * 8 > limit:
-                raise StatarbError(
-                    f"{source.label} unpacks to over {limit // 2**20:,} MB, the limit: divide it."
-                )
-            for batch in file.iter_batches(max(1, _CELLS_PER_BATCH // width)):
-                table = pa.Table.from_batches([batch], file.schema_arrow)
-                yield frame_grid(table.to_pandas(date_as_object=False), source.label)
-    except pa.ArrowException as error:
-        raise StatarbError(f"{source.label} is not a whole Parquet file: get it again.") from error
 
 
 def _find_header(text: str, known: frozenset[str], source: str) -> _Header:

@@ -6,7 +6,7 @@ from enum import Enum
 import numpy as np
 import pandas as pd
 
-from zipline_statarb.bundles.dates import Days
+from zipline_statarb.bundles.market import Days
 
 
 class Kind(Enum):

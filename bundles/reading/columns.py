@@ -1,11 +1,31 @@
-"""The one table of what vendors call their columns."""
+"""The one table of what vendors call their columns, and how a name is matched."""
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import lru_cache
 
-from zipline_statarb.bundles.grids import name_key
 from zipline_statarb.errors import unknown
 
 Aliases = Mapping[str, tuple[str, ...]]
+
+
+@lru_cache(2**16)
+def name_key(name: str) -> str:
+    """A column's name without case, spaces, punctuation or accented letters."""
+    return re.sub(r"[\W_\u00c0-\u024f]", "", name.casefold())
+
+
+def match_columns(names: Sequence[str], aliases: Mapping[str, Iterable[str]]) -> dict[str, int]:
+    """The position of each column that is present. An earlier alias wins over a later one."""
+    # Only the first column can go without a name.
+    keys = [name_key(name) or ("?" if position else "") for position, name in enumerate(names)]
+    found: dict[str, int] = {}
+    for column, spellings in aliases.items():
+        for key in spellings:
+            if key in keys and keys.index(key) not in found.values():
+                found[column] = keys.index(key)
+                break
+    return found
 
 
 def _keys(spellings: str) -> tuple[str, ...]:

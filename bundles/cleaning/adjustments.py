@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from zipline_statarb.bundles.evidence import (
+from zipline_statarb.bundles.cleaning.basis import Basis
+from zipline_statarb.bundles.cleaning.evidence import (
     CERTAIN,
     ENOUGH,
-    Basis,
     factor_steps,
     miss,
     odds_of_falls,
@@ -14,10 +14,10 @@ from zipline_statarb.bundles.evidence import (
     simple_ratio,
     split_votes,
 )
-from zipline_statarb.bundles.history import Array, History
-from zipline_statarb.bundles.market import forward_fill
-from zipline_statarb.bundles.price_rows import Layout
-from zipline_statarb.bundles.quality import Findings, Kind
+from zipline_statarb.bundles.cleaning.history import History
+from zipline_statarb.bundles.findings import Findings, Kind
+from zipline_statarb.bundles.market import Array, forward_fill
+from zipline_statarb.bundles.reading.price_rows import Layout
 from zipline_statarb.errors import StatarbError
 
 _SPLIT_RATIOS = np.log([1.25, 4 / 3, 1.5, *range(2, 11), 15, 20, 25, 30, 40, 50, 100])

@@ -7,8 +7,8 @@ from typing import IO
 import numpy as np
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.dates import Days
-from zipline_statarb.bundles.price_rows import Layout, Rows
+from zipline_statarb.bundles.market import Array, Days
+from zipline_statarb.bundles.reading.price_rows import Layout, Rows
 from zipline_statarb.bundles.symbols import is_symbol
 from zipline_statarb.errors import StatarbError
 
@@ -24,8 +24,8 @@ class StockRows:
     key: str
     layout: Layout
     days: Days
-    sources: NDArray[np.float64]
-    values: dict[str, NDArray[np.float64]]
+    sources: Array
+    values: dict[str, Array]
 
 
 @dataclass(frozen=True)
@@ -46,7 +46,7 @@ class RowStore:
         self._scratch = scratch
         self._layouts: dict[int, Layout] = defaultdict(lambda: Layout.PLAIN)
         self._pieces: dict[int, list[_Piece]] = defaultdict(list)
-        self._waiting: dict[tuple[str, ...], list[NDArray[np.float64]]] = defaultdict(list)
+        self._waiting: dict[tuple[str, ...], list[Array]] = defaultdict(list)
         self._waiting_cells = 0
         self._written = 0
 
@@ -135,7 +135,7 @@ class RowStore:
         self._waiting.clear()
         self._waiting_cells = 0
 
-    def _write(self, fields: tuple[str, ...], block: NDArray[np.float64]) -> None:
+    def _write(self, fields: tuple[str, ...], block: Array) -> None:
         """Store one stock's rows. Nothing is written once one has been taken."""
         self._pieces[int(block[0, 0])].append(_Piece(self._written, block.shape[1], fields))
         self._written += self._scratch.write(block[1:].tobytes())

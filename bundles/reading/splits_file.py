@@ -4,18 +4,24 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
-from zipline_statarb.bundles.cells import Notation, any_match, is_text, numbers
-from zipline_statarb.bundles.columns import SPLIT_COLUMNS
-from zipline_statarb.bundles.tables import Table, dated_rows, parse_numbers, read_table, source_of
+from zipline_statarb.bundles.market import Array
+from zipline_statarb.bundles.reading.cells import Notation, any_match, is_text, numbers
+from zipline_statarb.bundles.reading.columns import SPLIT_COLUMNS
+from zipline_statarb.bundles.reading.tables import (
+    Table,
+    dated_rows,
+    parse_numbers,
+    read_table,
+    source_of,
+)
 from zipline_statarb.errors import StatarbError
 
 # 2:1, 3-for-2 and 1/10, and 02:01:00, which is what a spreadsheet makes of 2:1.
 _PAIR = r"(?i)^\s*([\d.,]+)[ -]*(?::|/|for)[ -]*([\d.,]+)(?::00)?\s*$"
 
 
-def split_ratios(cells: pa.Array, column: str, notation: Notation) -> NDArray[np.float64]:
+def split_ratios(cells: pa.Array, column: str, notation: Notation) -> Array:
     """New shares for each old one."""
     if not (is_text(cells) and any_match(pc.unique(cells), "(?i)[:/f]")):
         return numbers(cells, column, notation)

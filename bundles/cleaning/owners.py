@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from zipline_statarb.bundles.dates import Days
+from zipline_statarb.bundles.market import Days
 
 _ALWAYS, _NEVER = pd.Timestamp("1700-01-01"), pd.Timestamp("2250-01-01")
 

@@ -8,10 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.cells import MISSING, Notation, is_text, trimmed
+from zipline_statarb.bundles.market import Days
+from zipline_statarb.bundles.reading.cells import MISSING, Notation, is_text, trimmed
 from zipline_statarb.errors import StatarbError
-
-Days = NDArray[np.datetime64]
 
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 _NAME = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
 
+from zipline_statarb.bundles.market import Array
+from zipline_statarb.bundles.symbols import PADDING
 from zipline_statarb.errors import StatarbError
 
 # Vendors' and spreadsheets' markers for no value, CRSP's single letters among them.
@@ -15,7 +16,6 @@ MISSING = (
     r"(?i)^(|[-–—−.?*\x{fffd}]+|[a-z]|n\.?[ad]\.?|n/[ad]|na[nt]|-nan|<na>|null|none|nil|missing|"
     r"\\n|\.[a-z]|#.*|err:\d+|[-+]?inf(inity)?)$"
 )
-PADDING = " \t\r\n\"'=`\u200b\ufeff"
 _CURRENCY = r"[A-Z]{0,2}\$|[€£¥₹₩\x{fffd}]|\b(USD|EUR|GBP|GBX|CHF|JPY|CAD|AUD|SEK|PLN|kr|zł)\b"
 _IGNORED = rf"""{_CURRENCY}|[\s\x{{a0}}\x{{202f}}\x{{2009}}'’"=_]"""
 _SUFFIXES = {"%": 0.01, "K": 1e3, "k": 1e3, "M": 1e6, "m": 1e6, "B": 1e9, "b": 1e9, "T": 1e12}
@@ -48,7 +48,7 @@ def trimmed(cells: pa.Array) -> pa.Array:
     return pc.utf8_trim(text, PADDING)
 
 
-def numbers(cells: pa.Array, column: str, notation: Notation) -> NDArray[np.float64]:
+def numbers(cells: pa.Array, column: str, notation: Notation) -> Array:
     """The cells as floats, with NaN for a missing value."""
     if notation.decimal == "." or not is_text(cells):
         try:

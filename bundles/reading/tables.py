@@ -9,10 +9,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from zipline_statarb.bundles.cells import Notation, is_text, numbers, trimmed
-from zipline_statarb.bundles.dates import dates, day_comes_first
-from zipline_statarb.bundles.files import MAX_SIDE_FILE_BYTES, find_sources
-from zipline_statarb.bundles.grids import Grid, frame_grid, match_columns, name_key, read_grids
+from zipline_statarb.bundles.reading.cells import Notation, is_text, numbers, trimmed
+from zipline_statarb.bundles.reading.columns import match_columns, name_key
+from zipline_statarb.bundles.reading.dates import dates, day_comes_first
+from zipline_statarb.bundles.reading.file_grids import read_grids
+from zipline_statarb.bundles.reading.files import MAX_SIDE_FILE_BYTES, find_sources
+from zipline_statarb.bundles.reading.grids import Grid, frame_grid
 from zipline_statarb.bundles.symbols import normalise_symbol
 from zipline_statarb.errors import StatarbError
 

@@ -8,18 +8,20 @@ from pathlib import Path
 
 import numpy as np
 
-from zipline_statarb.bundles.adjustments import restore
-from zipline_statarb.bundles.assembly import Assembly
 from zipline_statarb.bundles.calendars import Sessions
-from zipline_statarb.bundles.evidence import Basis, on_ticks
-from zipline_statarb.bundles.gathering import PriceInput, Reading, gather
-from zipline_statarb.bundles.history import History, keep_sessions, lives, to_history
+from zipline_statarb.bundles.cleaning.adjustments import restore
+from zipline_statarb.bundles.cleaning.assembly import Assembly
+from zipline_statarb.bundles.cleaning.basis import Basis
+from zipline_statarb.bundles.cleaning.evidence import on_ticks
+from zipline_statarb.bundles.cleaning.from_rows import keep_sessions, lives, to_history
+from zipline_statarb.bundles.cleaning.history import History
+from zipline_statarb.bundles.cleaning.owners import Owners, display_names, earlier_name
+from zipline_statarb.bundles.cleaning.repairs import market_moves, repair, report_suspects
+from zipline_statarb.bundles.findings import Findings, Kind
 from zipline_statarb.bundles.market import Bars
-from zipline_statarb.bundles.names import Owners, display_names, earlier_name
-from zipline_statarb.bundles.price_rows import Layout
-from zipline_statarb.bundles.quality import Findings, Kind
-from zipline_statarb.bundles.repairs import market_moves, repair, report_suspects
-from zipline_statarb.bundles.row_store import RowStore
+from zipline_statarb.bundles.reading.gathering import PriceInput, PriceOptions, gather
+from zipline_statarb.bundles.reading.price_rows import Layout
+from zipline_statarb.bundles.reading.row_store import RowStore
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.progress import track
 
@@ -35,26 +37,26 @@ class Prices:
 
 
 def read_prices(
-    prices: PriceInput, reading: Reading, findings: Findings, scratch: str | None
+    prices: PriceInput, options: PriceOptions, findings: Findings, scratch: str | None
 ) -> Prices:
     """Read, restore and clean every stock. The rows pass through a file in `scratch`."""
     label = str(prices) if isinstance(prices, Path | str) else "The DataFrame"
     with tempfile.TemporaryFile(dir=scratch) as file:
         store = RowStore(file)
-        gather(prices, reading, store, findings)
-        return _Stocks(store, reading, label).assemble(findings)
+        gather(prices, options, store, findings)
+        return _Stocks(store, options, label).assemble(findings)
 
 
 class _Stocks:
     """The stocks in a store, as histories on the calendar."""
 
-    def __init__(self, store: RowStore, reading: Reading, label: str) -> None:
-        self._store, self._reading, self._label = store, reading, label
+    def __init__(self, store: RowStore, options: PriceOptions, label: str) -> None:
+        self._store, self._options, self._label = store, options, label
         # The calendar's last session is left for the pipeline row that follows the last bar.
-        self._sessions = Sessions(reading.calendar.sessions[:-1].to_numpy("datetime64[D]"))
+        self._sessions = Sessions(options.calendar.sessions[:-1].to_numpy("datetime64[D]"))
         self._names = display_names(list(store.keys), store.tickers)
         self._splits = (
-            dict(iter(reading.splits.groupby("symbol"))) if reading.splits is not None else {}
+            dict(iter(options.splits.groupby("symbol"))) if options.splits is not None else {}
         )
         self._holidays_traded: set[np.datetime64] = set()
         self._not_daily: set[str] = set()
@@ -64,7 +66,7 @@ class _Stocks:
             self._sessions.rows(np.array([self._store.first_day, self._store.last_day]))
         )
         assembly = Assembly(self._sessions.days[first : last + 2], len(self._names), findings)
-        basis = Basis(self._reading.adjusted, self._everything)
+        basis = Basis(self._options.adjusted, self._everything)
         market = market_moves(self._everything(_SAMPLE), self._sessions)
         owners, verdicts, off_ticks = Owners(), [], []
         for key in track(sorted(self._names, key=self._names.__getitem__), "Checking prices"):
@@ -73,7 +75,7 @@ class _Stocks:
                 verdicts.append(restore(history, basis, findings))
                 if verdicts[-1] and not on_ticks(history["close"]):
                     off_ticks.append(history.symbol)
-                if self._reading.repair:
+                if self._options.repair:
                     repair(history, findings)
                 report_suspects(history, findings)
                 assembly.add(history, bool(verdicts[-1]))
@@ -121,7 +123,7 @@ class _Stocks:
         return parts
 
     def _add_listed_splits(self, history: History, key: str, following: History | None) -> None:
-        if self._reading.splits is None:
+        if self._options.splits is None:
             return
         history.columns |= {"split"}
         listed = self._splits.get(key, self._splits.get(history.symbol))
@@ -147,7 +149,7 @@ class _Stocks:
         if not assembly.symbols:
             raise StatarbError(
                 f"{self._label} has no usable prices: it needs positive closes on sessions of "
-                f"{self._reading.calendar.name} from {self._sessions.days[0]} on."
+                f"{self._options.calendar.name} from {self._sessions.days[0]} on."
             )
 
     def _require_right_calendar(self, bars: Bars) -> None:
@@ -156,7 +158,7 @@ class _Stocks:
         extra, least = len(self._holidays_traded), max(3, 0.008 * len(bars.sessions))
         if extra >= least and (shut >= least or extra > 0.1 * len(bars.sessions)):
             raise StatarbError(
-                f"{self._label} trades on {extra} days when {self._reading.calendar.name} is shut, "
+                f"{self._label} trades on {extra} days when {self._options.calendar.name} is shut, "
                 f"such as {min(self._holidays_traded)}: name its exchange with --calendar "
                 "(XLON, XETR, XTKS, XTSE, ...)."
             )

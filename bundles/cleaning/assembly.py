@@ -4,10 +4,9 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.bundles.calendars import Sessions
-from zipline_statarb.bundles.dates import Days
-from zipline_statarb.bundles.history import History
-from zipline_statarb.bundles.market import MAX_PRICE, MAX_VOLUME, PRICE_FIELDS, TICK, Bars
-from zipline_statarb.bundles.quality import Findings, Kind
+from zipline_statarb.bundles.cleaning.history import History
+from zipline_statarb.bundles.findings import Findings, Kind
+from zipline_statarb.bundles.market import MAX_PRICE, MAX_VOLUME, PRICE_FIELDS, TICK, Bars, Days
 from zipline_statarb.errors import StatarbError
 
 MAX_STOCK_SESSIONS = 250_000_000

@@ -1,0 +1,73 @@
+"""What one stock's prices show of the adjustments that a vendor has made."""
+
+from fractions import Fraction
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zipline_statarb.bundles.cleaning.history import History, volatility
+from zipline_statarb.bundles.market import Array
+
+# Evidence is in log odds. 3 is 20 to 1.
+ENOUGH = 3.0
+CERTAIN = 8.0
+_BLOCK = 50
+
+
+def miss(moves: Array, bar: int, expected_fall: float) -> float:
+    """How far the nearer of a bar's open and close is from a fall of this log size."""
+    return float(np.abs(moves[:, bar] + expected_fall).min())
+
+
+def odds_of_falls(moves: Array, bars: NDArray[np.intp], falls: Array, otherwise: Array) -> float:
+    """Log odds that the opens of `bars` fell by `falls` and not by `otherwise`."""
+    noise = np.array([volatility(moves[0], bar) for bar in bars])
+    # Student's t with four degrees of freedom, so that one wild day does not decide.
+    wrong, right = (np.log1p(((moves[0, bars] + x) / noise) ** 2 / 4) for x in (otherwise, falls))
+    return float(2.5 * (wrong - right).sum())
+
+
+def split_votes(history: History) -> NDArray[np.int_]:
+    """For each bar with a split: 1 if prices are adjusted for it, -1 if not, 0 if it is unclear."""
+    votes, moves = np.zeros(len(history.days), int), history.moves()
+    for bar in (np.flatnonzero(history["split"][1:] != 1) + 1).tolist():
+        fall = np.log(history["split"][bar])
+        level, fallen = miss(moves, bar, 0), miss(moves, bar, fall)
+        if abs(fall) > 6 * volatility(moves[0], bar) and min(level, fallen) < abs(fall) / 3:
+            votes[bar] = 1 if level < fallen else -1
+    return votes
+
+
+def on_ticks(prices: Array) -> bool:
+    """Whether prices are in whole cents or 64ths, as traded ones are and adjusted ones are not."""
+    whole = [np.abs(prices * ticks - np.round(prices * ticks)) < 0.05 for ticks in (100, 64)]
+    return len(prices) > 2 and bool((whole[0] | whole[1]).mean() > 0.8)
+
+
+def rounded_to_cents(prices: Array) -> bool:
+    return bool(np.allclose(prices, prices.round(2), rtol=0, atol=1e-9))
+
+
+def factor_steps(adjusted: Array, close: Array) -> tuple[Array, Array]:
+    """Each bar's log change in adjusted / close, and how much of it may be rounding."""
+    factor = np.log(adjusted / close)
+    known = np.flatnonzero(~np.isnan(factor))
+    steps, noise = np.zeros(len(close)), np.full(len(close), 2e-5)
+    steps[known[1:]] = np.diff(factor[known])
+    # The factor is constant on most days, so its ordinary change is the file's rounding.
+    moved = known[1:][np.diff(close[known]) != 0]
+    if len(moved) >= 5:
+        sizes = np.abs(steps[moved])
+        blocks = np.pad(sizes, (0, -len(sizes) % _BLOCK), "reflect").reshape(-1, _BLOCK)
+        usual = np.pad(np.sort(blocks, axis=1)[:, _BLOCK * 3 // 4], 1, "edge")
+        nearby = np.maximum(usual[1:-1], np.maximum(usual[2:], usual[:-2]))
+        block = np.minimum(moved.searchsorted(np.arange(len(close))) // _BLOCK, len(nearby) - 1)
+        noise = np.maximum(noise, 3.5 * nearby[block])
+    return steps, noise
+
+
+def simple_ratio(step: float, tolerance: float) -> float:
+    """The split ratio for a log step: 3/2 and not 1.49998, where that is within `tolerance`."""
+    ratio = float(Fraction(np.exp(abs(step))).limit_denominator(20))
+    near = abs(np.log(ratio) - abs(step)) <= tolerance
+    return float(ratio ** np.sign(step) if near else np.exp(step))
