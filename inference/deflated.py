@@ -8,8 +8,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.inference.ledoit_wolf import normal_tail
-from zipline_statarb.inference.series import TRADING_DAYS, annualiser, as_series, volatility
+from zipline_statarb.inference.arithmetic import normal_tail, volatility
+from zipline_statarb.inference.series import TRADING_DAYS, annualiser, as_series
 from zipline_statarb.inference.sharpe import sharpe_ratio
 
 

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zipline_statarb.errors import StatarbError, unknown
-from zipline_statarb.inference.series import Array
+from zipline_statarb.inference.arithmetic import Array
 
 _METHODS = ("by", "bh")
 

@@ -9,7 +9,7 @@ weighs every lag, and summing them one by one takes time in the square of the da
 
 import numpy as np
 
-from zipline_statarb.inference.series import Array, ratio, volatility
+from zipline_statarb.inference.arithmetic import Array, ratio, volatility
 
 _ANDREWS_CONSTANT = 1.3221
 _MOST_PERSISTENCE = 0.97  # Andrews and Monahan's limit, which keeps the recolouring finite

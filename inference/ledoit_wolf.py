@@ -1,10 +1,10 @@
 """Ledoit and Wolf's (2008) tests of whether one Sharpe ratio exceeds another."""
 
-import math
 from dataclasses import dataclass
 
 from numpy.typing import ArrayLike
 
+from zipline_statarb.inference.arithmetic import normal_tail
 from zipline_statarb.inference.bootstrap import BLOCK, DRAWS
 from zipline_statarb.inference.hac import hac_standard_error
 from zipline_statarb.inference.series import TRADING_DAYS, annualiser, as_series, with_benchmarks
@@ -77,8 +77,3 @@ def sharpe_difference(
     return sharpe_differences(
         returns, benchmark, block=block, draws=draws, seed=seed, periods_per_year=periods_per_year
     )[0]
-
-
-def normal_tail(statistic: float) -> float:
-    """P(Z > statistic) for a standard normal Z, accurate far into the tail."""
-    return 0.5 * math.erfc(statistic / math.sqrt(2.0))

@@ -13,9 +13,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.inference.arithmetic import Array, normal_tail
 from zipline_statarb.inference.bootstrap import BLOCK, DRAWS, require_resampling, tail_probability
-from zipline_statarb.inference.ledoit_wolf import normal_tail
-from zipline_statarb.inference.series import TRADING_DAYS, Array, annualiser, with_benchmarks
+from zipline_statarb.inference.series import TRADING_DAYS, annualiser, with_benchmarks
 from zipline_statarb.inference.studentised import Studentised, advantages, are_distinct, studentise
 
 _ARCH_DRAWS = 999  # arch resamples in a Python loop

@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.inference.series import TRADING_DAYS, Array, annualiser, as_table, ratio
+from zipline_statarb.inference.arithmetic import Array, ratio
+from zipline_statarb.inference.series import TRADING_DAYS, annualiser, as_table
 
 _MOST_SLICES = 20  # 184,756 splits
 _TIED_WITHIN = 1e-9

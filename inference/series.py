@@ -1,15 +1,13 @@
 """Checks that every statistic makes of its input."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from zipline_statarb.errors import StatarbError
-
-Array = NDArray[np.float64]
+from zipline_statarb.inference.arithmetic import Array
 
 TRADING_DAYS = 252.0
 FEWEST_DAYS = 20  # for anything that estimates its own uncertainty
-_ROUNDING = 1e-12
 
 
 def as_table(returns: ArrayLike, name: str = "returns", fewest_days: int = FEWEST_DAYS) -> Array:
@@ -71,18 +69,6 @@ def with_benchmarks(returns: ArrayLike, benchmarks: ArrayLike | None) -> Array:
             "or one for each."
         )
     return np.stack([arms.T, np.broadcast_to(others, arms.shape).T], axis=1)
-
-
-def volatility(values: Array, axis: int, ddof: int = 0) -> Array:
-    """The standard deviation, with the rounding noise of a constant series set to zero."""
-    deviation = values.std(axis=axis, ddof=ddof)
-    return np.where(deviation > _ROUNDING * np.abs(values.mean(axis=axis)), deviation, 0.0)
-
-
-def ratio(numerator: ArrayLike, denominator: ArrayLike) -> Array:
-    """numerator / denominator, and 0 where the denominator is not positive."""
-    top, bottom = np.broadcast_arrays(numerator, denominator)
-    return np.divide(top, bottom, out=np.zeros(top.shape), where=bottom > 0)
 
 
 def annualiser(periods_per_year: float) -> float:

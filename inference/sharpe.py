@@ -5,17 +5,15 @@ from statistics import NormalDist
 import numpy as np
 from numpy.typing import ArrayLike
 
+from zipline_statarb.inference.arithmetic import Array, ratio, volatility
 from zipline_statarb.inference.hac import hac_standard_error
 from zipline_statarb.inference.series import (
     FEWEST_DAYS,
     TRADING_DAYS,
-    Array,
     annualiser,
     as_series,
     as_table,
-    ratio,
     require_fraction,
-    volatility,
 )
 
 

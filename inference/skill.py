@@ -7,10 +7,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.inference.arithmetic import Array, ratio
 from zipline_statarb.inference.bootstrap import BLOCK, DRAWS
 from zipline_statarb.inference.deflated import DeflatedSharpe, deflated_sharpe
 from zipline_statarb.inference.many_arms import StepM, step_m
-from zipline_statarb.inference.series import TRADING_DAYS, Array, as_table, ratio, require_fraction
+from zipline_statarb.inference.series import TRADING_DAYS, as_table, require_fraction
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from zipline_statarb.inference.arithmetic import Array, ratio, volatility
 from zipline_statarb.inference.bootstrap import (
     block_starts,
     count_days,
@@ -16,7 +17,6 @@ from zipline_statarb.inference.bootstrap import (
     tail_probability,
 )
 from zipline_statarb.inference.hac import hac_standard_error, side_signs
-from zipline_statarb.inference.series import Array, ratio, volatility
 from zipline_statarb.inference.sharpe import sharpe_ratios
 
 _SAME_WITHIN = 1e-6  # of a standard deviation; closer series differ by rounding alone
