@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from zipline_statarb.algorithms.request import study_terms
+from zipline_statarb.algorithms.study_terms import study_terms
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.execution.lists import read_exclusions, read_positions
 from zipline_statarb.execution.sizing import Account, Plan, Sizer
@@ -44,9 +44,9 @@ def targets(
     This may read past the hold-out, since it shows no returns. The study records that it did.
     """
     study = study if isinstance(study, Study) else Study.open(study)
-    bundle = study.open_bundle()
+    strategy = study.strategy(arm, past_holdout=True)
+    bundle = strategy.bundle
     terms, date = study_terms(study, bundle, settings), bundle.sessions[-1]
-    strategy = study.strategy(arm, bundle, past_holdout=True)
     strategy.require_covered(date, date)
     day, held = next(read_days(bundle, date, date)), read_positions(positions, bundle)
     for sid in np.flatnonzero((held != 0) & (day.mark == 0)):
@@ -72,7 +72,7 @@ def targets(
         notes.append(f"{date.date()} is past the hold-out, and the study has recorded this look.")
     orders = _order_table(plan, day, bundle.symbols, trade_date)
     return Targets(
-        str(study.arm(arm)), date, trade_date, terms.execution, capital, orders, tuple(notes)
+        str(strategy.arm), date, trade_date, terms.execution, capital, orders, tuple(notes)
     )
 
 

@@ -14,6 +14,7 @@ from zipline_statarb.cli.printing import (
     print_note,
     print_table,
 )
+from zipline_statarb.cli.startup import preload_zipline
 
 _FIGURES = {
     "capital": ("capital", ",.0f"),
@@ -51,6 +52,7 @@ def command(
     study: Path, out: Path, assignments: tuple[str, ...], as_json: bool, **options: str | None
 ) -> None:
     """Trade a study under zipline, and log every order."""
+    preload_zipline("zipline_statarb.algorithms.launch", "zipline_statarb.study.strategy")
     import pandas as pd
 
     from zipline_statarb.workflows import backtest

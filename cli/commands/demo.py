@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from zipline_statarb.cli.printing import json_option, print_json, print_next, print_note
+from zipline_statarb.cli.startup import preload_zipline
 from zipline_statarb.cli.study_options import print_summary
 
 
@@ -27,6 +28,7 @@ def command(output: Path, as_json: bool) -> None:
     from zipline_statarb.workflows import demo
 
     click.echo("Simulating a market with a planted signal. No price here is real.", err=True)
+    preload_zipline()
     found = demo(output)
     account = found.run.summary()
     if as_json:

@@ -1,11 +1,16 @@
 """statarb targets"""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from zipline_statarb.cli.account_options import account_options, given_options
-from zipline_statarb.cli.printing import json_option, print_json
+from zipline_statarb.cli.printing import json_option, print_json, print_next
+from zipline_statarb.cli.startup import preload_zipline
+
+if TYPE_CHECKING:
+    from zipline_statarb.evaluation.next_orders import Targets
 
 _WHEN = {"close": "that close", "next_open": "the open of", "next_close": "the close of"}
 
@@ -29,12 +34,13 @@ def command(
     **options: str | None,
 ) -> None:
     """Write the next positions and orders as CSV, from the bundle's newest bar."""
-    from zipline_statarb.evaluation.next_orders import targets
-    from zipline_statarb.storage import csv_text, write_csv
-
     for name in ("positions", "exclude"):
         if out and out.resolve() == Path(options[name] or "").resolve():
             raise click.ClickException(f"{out} is the {name} file: write the orders elsewhere.")
+    preload_zipline("zipline_statarb.study.study", "zipline_statarb.study.strategy")
+    from zipline_statarb.evaluation.next_orders import targets
+    from zipline_statarb.storage import csv_text, write_csv
+
     result = targets(study, **given_options(assignments, options))
     orders = result.orders
     if out:
@@ -46,15 +52,24 @@ def command(
         return
     if not out:
         click.echo(csv_text(orders), nl=False)
+    lines = [_summary(result), *result.notes]
+    if not options["positions"]:
+        lines.append("These open the book from cash: pass --positions with what is held.")
+    # Standard output may be the CSV.
+    click.echo("\n".join(lines), err=not out)
+    if out:
+        print_next(f"send the `order` column of {out} to your broker. Nothing has been sent.")
+
+
+def _summary(result: "Targets") -> str:
+    orders = result.orders
     held = (orders["position"] + orders["order"]) * orders["price"] / result.capital
     when = _WHEN[result.execution]
     if result.trade_date != result.date:
         when += f" {result.trade_date.date()}"
-    summary = (
+    return (
         f"{result.arm} at the close of {result.date.date()}: {(orders['order'] != 0).sum():,} "
         f"orders worth {orders['value'].abs().sum():,.0f}, for {when}. They leave a gross "
         f"exposure of {held.abs().sum():.1%} and a net of {held.sum():z.1%} "
         f"on {result.capital:,.0f}."
     )
-    # Standard output may be the CSV.
-    click.echo("\n".join([summary, *result.notes]), err=not out)

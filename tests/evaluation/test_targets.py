@@ -81,7 +81,10 @@ def test_the_command_writes_csv_and_a_book_that_is_held_needs_no_orders(tmp_path
     assert first["value"].abs().sum() == pytest.approx(1e6, rel=0.01)
     held = tmp_path / "held.csv"
     first[["symbol", "order"]].set_axis(["Ticker", "Qty"], axis=1).to_csv(held, index=False)
-    statarb("--capital", "1e6", "--positions", held, "-o", tmp_path / "orders.csv")
+    said = statarb("--capital", "1e6", "--positions", held, "-o", tmp_path / "orders.csv").stdout
+    assert f"Next: send the `order` column of {tmp_path / 'orders.csv'}" in said
+    assert "from cash" not in said
+    assert "from cash" in statarb().stderr
     assert not pd.read_csv(tmp_path / "orders.csv")["order"].any()
 
     assert "pass --capital" in json.loads(statarb("--positions", held, "--json").stdout)["notes"][0]

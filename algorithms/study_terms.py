@@ -1,0 +1,25 @@
+"""The terms that a study is traded on, in a backtest and in `statarb targets`."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from zipline_statarb.bundles import Bundle
+from zipline_statarb.execution.settings import ExecutionSettings
+from zipline_statarb.execution.terms import Terms
+from zipline_statarb.study import Study
+
+_FILE_SETTINGS = ("exclude", "borrow_file")
+
+
+def study_terms(study: Study, bundle: Bundle, overrides: Mapping[str, Any]) -> Terms:
+    """The study's execution settings with `overrides`, as far as the bundle supports them."""
+    stored = {name: getattr(study.settings, name) for name in ExecutionSettings.model_fields}
+    typed = {k: str(v) if isinstance(v, os.PathLike) else v for k, v in overrides.items()}
+    settings = ExecutionSettings.parse({**stored, **typed})
+    # A run may be priced again later, from another folder.
+    files = {name: getattr(settings, name) for name in _FILE_SETTINGS}
+    found = {name: str(Path(path).expanduser().absolute()) for name, path in files.items() if path}
+    settings = settings.model_copy(update=found)
+    return Terms.adapted(bundle, study.settings.execution, settings, overrides)
