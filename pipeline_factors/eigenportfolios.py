@@ -1,28 +1,22 @@
 """Factors found in the returns themselves, after Avellaneda and Lee (2010)."""
 
 import numpy as np
-from scipy.linalg import eigh
 
-from zipline_statarb.arrays import Floats, Indices, kernel
+from zipline_statarb.arrays import Floats, Indices
+from zipline_statarb.pipeline_factors.eigenvectors import leading_eigenvectors
 
 STOCKS_FOR_EACH_COMPONENT = 5
 
 
-@kernel
 def _standardised_histories(returns: Floats, members: Indices) -> tuple[Floats, Floats]:
-    """Z-scores and standard deviations of the members with a whole, moving history."""
-    days = len(returns)
-    scores, spreads = np.empty((len(members), days)), np.empty(len(members))
-    kept = 0
-    for stock in members:
-        history = scores[kept]
-        history[:] = returns[:, stock]
-        history -= history.sum() / days
-        spreads[kept] = np.sqrt(np.dot(history, history) / days)
-        if spreads[kept] > 1e-12:
-            history /= spreads[kept]
-            kept += 1
-    return scores[:kept], spreads[:kept]
+    """(stocks, days) z-scores, and deviations, of the members with a whole, moving history."""
+    scores = returns.T[members]
+    scores -= scores.mean(axis=1, keepdims=True)
+    spreads = np.sqrt(np.einsum("sd,sd->s", scores, scores) / len(returns))
+    kept = spreads > 1e-12
+    scores = scores[kept]
+    scores /= spreads[kept, None]
+    return scores, spreads[kept]
 
 
 def eigenportfolio_returns(returns: Floats, members: Indices, most: int) -> Floats:
@@ -38,8 +32,7 @@ def eigenportfolio_returns(returns: Floats, members: Indices, most: int) -> Floa
         return np.empty((days, 0))
     # Z Z' and Z' Z have the same leading eigenvalues, so decompose whichever is smaller.
     gram = scores @ scores.T if stocks < days else scores.T @ scores
-    leading = (len(gram) - count, len(gram) - 1)
-    vectors = eigh(gram, subset_by_index=leading, check_finite=False, driver="evx")[1][:, ::-1]
+    vectors = leading_eigenvectors(gram, count)
     if stocks >= days:
         vectors = scores @ vectors
     holdings = vectors / spreads[:, None]

@@ -14,7 +14,8 @@ from zipline.pipeline.data import EquityPricing
 from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.pipeline_factors.block import BlockFactor
 from zipline_statarb.pipeline_factors.path import USUAL_DAYS
-from zipline_statarb.pipeline_factors.prices import TotalReturn, trailing_means, trailing_sums
+from zipline_statarb.pipeline_factors.returns import TotalReturn
+from zipline_statarb.pipeline_factors.trailing import trailing_means, trailing_sums
 
 # The sessions from the decision that count as due.
 _SOONEST, _LATEST = 2, 11
@@ -57,6 +58,7 @@ class DividendDue(BlockFactor):
     """How many of the last four quarters had an ex-dividend date at this point in them."""
 
     params: Any = ("periods_per_year",)
+    stock_by_stock = True
 
     def __new__(cls, periods_per_year: int = 252) -> Self:
         inputs = (TotalReturn(), EquityPricing.close)

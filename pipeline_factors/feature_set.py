@@ -6,25 +6,21 @@ from collections.abc import Callable, Collection
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from zipline.pipeline import Factor, Filter
+from zipline.pipeline import Factor, Filter, Term
 
 from zipline_statarb.errors import StatarbError, unknown
 from zipline_statarb.pipeline_factors.events import DividendDue, EarningsDue
 from zipline_statarb.pipeline_factors.liquidity import liquidity_features
-from zipline_statarb.pipeline_factors.loadings import (
-    Loadings,
-    MarketLoadings,
-    PCALoadings,
-    PublishedLoadings,
-)
+from zipline_statarb.pipeline_factors.loadings import Loadings, MarketLoadings, PCALoadings
 from zipline_statarb.pipeline_factors.moments import Moments
 from zipline_statarb.pipeline_factors.ou import OU, AR1Forecast
 from zipline_statarb.pipeline_factors.path import ResidualPath
-from zipline_statarb.pipeline_factors.prices import Known, SideTable
+from zipline_statarb.pipeline_factors.published_loadings import PublishedLoadings
 from zipline_statarb.pipeline_factors.regime import Regime
 from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
 from zipline_statarb.pipeline_factors.residuals import Residual
 from zipline_statarb.pipeline_factors.settings import FeatureSettings
+from zipline_statarb.pipeline_factors.side_tables import Known, SideTable
 from zipline_statarb.pipeline_factors.universe import universe
 
 if TYPE_CHECKING:
@@ -136,17 +132,12 @@ class FeatureSet:
 
     def known_names(self) -> list[str]:
         """Every group and feature that this bundle can give."""
-        built_in = self._built_in(RegimeSchedule())
-        return [
-            *built_in,
-            *(name for terms in built_in.values() for name in terms),
-            *_custom_features,
-        ]
+        return _names(self._built_in(RegimeSchedule()))
 
     def groups(self, regimes: RegimeSchedule) -> dict[str, dict[str, Factor]]:
         """The features that the settings choose, by group and name."""
         built_in, wanted = self._built_in(regimes), set(self.settings.features)
-        known = ["all", *self.known_names()]
+        known = ["all", *_names(built_in)]
         for name in sorted(wanted - set(known)):
             error = unknown("feature", name, known)
             raise StatarbError(f"{error} A feature of your own needs its module loaded with -e.")
@@ -155,11 +146,25 @@ class FeatureSet:
             for group, terms in built_in.items()
         }
         groups[CUSTOM_GROUP] = {
-            name: build(self) for name, build in _custom_features.items() if name in wanted
+            name: self._custom(name) for name in _custom_features if name in wanted
         }
         return {group: terms for group, terms in groups.items() if terms}
+
+    def _custom(self, name: str) -> Factor:
+        term = _custom_features[name](self)
+        outputs = getattr(term, "outputs", None)
+        if not isinstance(term, Term) or term.dtype.kind not in "fib" or isinstance(outputs, tuple):
+            raise StatarbError(
+                f"Feature {name!r} is not one number for each stock: register a zipline Factor, "
+                "or one output of a Factor that has several."
+            )
+        return term
 
     def features(self, regimes: RegimeSchedule) -> dict[str, Factor]:
         """The chosen features by name, before standardising."""
         groups = self.groups(regimes).values()
         return {name: term for terms in groups for name, term in terms.items()}
+
+
+def _names(built_in: dict[str, dict[str, Factor]]) -> list[str]:
+    return [*built_in, *(name for terms in built_in.values() for name in terms), *_custom_features]

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 from numpy.typing import ArrayLike
 
-from zipline_statarb.pipeline_factors.regime_model import Array, RegimeModel
+from zipline_statarb.arrays import Floats
+from zipline_statarb.pipeline_factors.regime_model import RegimeModel
 from zipline_statarb.pipeline_factors.regime_pool import (
     SMALLEST_VARIANCE,
     pool_runs,
@@ -54,7 +55,7 @@ def fit_finite_hmm(residuals: ArrayLike, seed: int, states: int = 3) -> RegimeMo
     return pool.model(transition, hmm.means_posterior_.ravel(), np.zeros(states), variance)
 
 
-def _unbroken_stretches(runs: Array) -> tuple[Array, list[int]]:
+def _unbroken_stretches(runs: Floats) -> tuple[Floats, list[int]]:
     """The observations end to end, and the lengths between gaps: hmmlearn takes no NaN."""
     series = np.vstack([runs[1:], np.full(runs.shape[1], np.nan)]).ravel(order="F")
     missing = np.isnan(series)

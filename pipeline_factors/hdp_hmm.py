@@ -7,9 +7,10 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from zipline_statarb.arrays import Floats
 from zipline_statarb.pipeline_factors.hdp_sampler import Tally, sweep
 from zipline_statarb.pipeline_factors.regime_filter import log_likelihood
-from zipline_statarb.pipeline_factors.regime_model import Array, RegimeModel
+from zipline_statarb.pipeline_factors.regime_model import RegimeModel
 from zipline_statarb.pipeline_factors.regime_pool import pool_runs, require_states
 
 SMALLEST_SHARE = 0.02  # a state is in use when it holds more of the days than this
@@ -46,7 +47,7 @@ def fit_hdp_hmm(residuals: ArrayLike, seed: int, max_states: int = 10) -> Regime
     return pool.model(transition, intercept, ar, variance)
 
 
-def _by_local_variance(runs: Array, states: int) -> Tally:
+def _by_local_variance(runs: Floats, states: int) -> Tally:
     """Start with every state in use: short stretches of days, shared out by their variance."""
     starts = np.arange(0, len(runs), _STRETCH_DAYS)
     observed = np.add.reduceat(np.isfinite(runs), starts, dtype=np.int64)
@@ -56,7 +57,7 @@ def _by_local_variance(runs: Array, states: int) -> Tally:
     return Tally.of(runs, paths, np.full(states, 1.0 / states))
 
 
-def _merge_twins(runs: Array, tally: Tally, truncation: int, rng: np.random.Generator) -> Tally:
+def _merge_twins(runs: Floats, tally: Tally, truncation: int, rng: np.random.Generator) -> Tally:
     """Merge states while one is idle or the merged model, once settled, has the better BIC."""
     while tally.days.size > 1:
         merged = sweep(runs, _best_merge(runs, tally), _SETTLING_SWEEPS, truncation, rng)
@@ -70,7 +71,7 @@ def _has_idle_state(tally: Tally) -> bool:
     return bool(tally.days.min() <= SMALLEST_SHARE * tally.days.sum())
 
 
-def _best_merge(runs: Array, tally: Tally) -> Tally:
+def _best_merge(runs: Floats, tally: Tally) -> Tally:
     """The merge that fits best, among those that blur the emissions least; idle states go first."""
     pairs = list(combinations(range(tally.days.size), 2))
     if _has_idle_state(tally):
@@ -83,7 +84,7 @@ def _emission_spread(tally: Tally) -> float:
     return float(tally.days @ np.log(tally.posterior_mean().variance))
 
 
-def _evidence(runs: Array, tally: Tally) -> float:
+def _evidence(runs: Floats, tally: Tally) -> float:
     """Schwarz's approximation to the log marginal likelihood, with the paths summed out."""
     states = tally.days.size
     parameters = states * (states - 1) + 3 * states

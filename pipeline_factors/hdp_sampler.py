@@ -16,11 +16,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
+from zipline_statarb.arrays import Floats, Indices, kernel
 from zipline_statarb.pipeline_factors.regime_filter import sample_paths, tally_paths
-from zipline_statarb.pipeline_factors.regime_model import Array
 from zipline_statarb.pipeline_factors.regime_pool import SMALLEST_VARIANCE
 
 TOP_CONCENTRATION = 2.0  # γ
@@ -33,30 +31,30 @@ _SMALLEST_GAMMA = 1e-12  # a gamma draw of tiny shape underflows to zero
 class Parameters(NamedTuple):
     """One value of the model, in the order that the compiled passes take it."""
 
-    start: Array
-    transition: Array
-    intercept: Array
-    ar: Array
-    variance: Array
+    start: Floats
+    transition: Floats
+    intercept: Floats
+    ar: Floats
+    variance: Floats
 
 
 @dataclass(frozen=True)
 class Tally:
     """All that the parameters' posterior needs to know, given the state paths."""
 
-    starts: Array  # (states,) runs that begin in each state
-    moves: Array  # (states, states)
-    sums: Array  # (states, 3, 3) of z z' for z = (1, lag, residual)
-    weights: Array  # (states,) β
+    starts: Floats  # (states,) runs that begin in each state
+    moves: Floats  # (states, states)
+    sums: Floats  # (states, 3, 3) of z z' for z = (1, lag, residual)
+    weights: Floats  # (states,) β
 
     @classmethod
-    def of(cls, runs: Array, paths: NDArray[np.int64], weights: Array) -> Tally:
+    def of(cls, runs: Floats, paths: Indices, weights: Floats) -> Tally:
         starts = np.bincount(paths[0], minlength=weights.size).astype(np.float64)
         moves, sums = tally_paths(runs, paths, weights.size)
         return cls(starts, moves, sums, weights)
 
     @property
-    def days(self) -> Array:
+    def days(self) -> Floats:
         """The observations that each state holds."""
         return self.sums[:, 0, 0]
 
@@ -96,17 +94,17 @@ class Tally:
         weights = _dirichlet(TOP_CONCENTRATION / truncation + informative, rng)
         return Tally(self.starts, self.moves, self.sums, weights)
 
-    def _counts(self) -> Array:
+    def _counts(self) -> Floats:
         return np.vstack([self.moves, self.starts])
 
-    def _prior_rows(self) -> Array:
+    def _prior_rows(self) -> Floats:
         states = self.weights.size
         return ROW_CONCENTRATION * self.weights + STICKINESS * np.eye(states + 1, states)
 
-    def _dirichlet_rows(self) -> Array:
+    def _dirichlet_rows(self) -> Floats:
         return self._prior_rows() + self._counts()
 
-    def _regressions(self) -> tuple[Array, Array, Array, Array]:
+    def _regressions(self) -> tuple[Floats, Floats, Floats, Floats]:
         """Coefficients, their covariance per unit of variance, and the variance's shape, rate."""
         sums = self.sums + np.eye(3)
         covariance = np.linalg.inv(sums[:, :2, :2]).astype(np.float64)
@@ -116,7 +114,7 @@ class Tally:
 
 
 def sweep(
-    runs: Array, tally: Tally, sweeps: int, truncation: int, rng: np.random.Generator
+    runs: Floats, tally: Tally, sweeps: int, truncation: int, rng: np.random.Generator
 ) -> Tally:
     """Draw parameters, paths and β in turn; return the mean tally of the later half of sweeps."""
     tallies = []
@@ -127,9 +125,7 @@ def sweep(
     return Tally(*(np.mean(part, axis=0) for part in zip(*tallies[sweeps // 2 :], strict=True)))
 
 
-def count_tables(
-    customers: Array, concentration: Array, rng: np.random.Generator
-) -> NDArray[np.int64]:
+def count_tables(customers: Floats, concentration: Floats, rng: np.random.Generator) -> Indices:
     """Tables in each restaurant, where customer i opens one with probability c / (c + i)."""
     tables = np.zeros(customers.shape, dtype=np.int64)
     _seat(
@@ -138,10 +134,8 @@ def count_tables(
     return tables
 
 
-@njit(cache=True, nogil=True)
-def _seat(
-    customers: Array, concentration: Array, uniforms: Array, tables: NDArray[np.int64]
-) -> None:
+@kernel
+def _seat(customers: Floats, concentration: Floats, uniforms: Floats, tables: Indices) -> None:
     used = 0
     for cell in range(customers.size):
         for seated in range(int(customers[cell])):
@@ -149,9 +143,9 @@ def _seat(
             used += 1
 
 
-def _dirichlet(rows: Array, rng: np.random.Generator) -> Array:
+def _dirichlet(rows: Floats, rng: np.random.Generator) -> Floats:
     return _normalised(np.maximum(rng.standard_gamma(rows), _SMALLEST_GAMMA))
 
 
-def _normalised(rows: Array) -> Array:
+def _normalised(rows: Floats) -> Floats:
     return rows / rows.sum(axis=-1, keepdims=True)

@@ -11,7 +11,8 @@ from zipline.pipeline.data import EquityPricing
 
 from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.pipeline_factors.block import BlockFactor
-from zipline_statarb.pipeline_factors.prices import TotalReturn, trailing_means, trailing_sums
+from zipline_statarb.pipeline_factors.returns import TotalReturn
+from zipline_statarb.pipeline_factors.trailing import trailing_means, trailing_sums
 
 
 def _log_of_positive(values: Floats) -> Floats:
@@ -26,6 +27,7 @@ class DollarVolume(BlockFactor):
 
     inputs = (EquityPricing.close, EquityPricing.volume)
     params: Any = ("window",)
+    stock_by_stock = True
 
     def __new__(cls, window: int = 30) -> Self:
         return super().__new__(cls, window=window)
@@ -43,6 +45,7 @@ class Amihud(BlockFactor):
     """The log of the mean absolute return for each unit of value traded, on days with trades."""
 
     params: Any = ("window",)
+    stock_by_stock = True
 
     def __new__(cls, window: int = 30) -> Self:
         inputs = (TotalReturn(), EquityPricing.close, EquityPricing.volume)

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -12,25 +9,22 @@ import pandas as pd
 from zipline.pipeline import Filter
 
 from zipline_statarb.arrays import Floats, Indices
-from zipline_statarb.errors import StatarbError, unknown
-from zipline_statarb.parallel import for_each_day
+from zipline_statarb.errors import StatarbError
+from zipline_statarb.parallel import thread_map
 from zipline_statarb.pipeline_factors.block import BlockFactor
 from zipline_statarb.pipeline_factors.eigenportfolios import eigenportfolio_returns
-from zipline_statarb.pipeline_factors.prices import TotalReturn
+from zipline_statarb.pipeline_factors.returns import TotalReturn
 
-NAMED_MODELS = {"ff3": ("mkt-rf", "smb", "hml"), "ff5": ("mkt-rf", "smb", "hml", "rmw", "cma")}
 _SESSIONS_IN_A_MONTH = 23
-# A factor file on another holiday calendar lacks a few sessions, which the regression skips.
-_LEAST_SHARE_OF_FACTOR_DAYS = 0.8
 
 
-def regression_slopes(returns: Floats, factors: Floats) -> Floats:
-    """OLS slopes, (stocks, factors), of (days, stocks) on an intercept and (days, factors).
+def slope_weights(factors: Floats) -> Floats:
+    """What turns daily returns into their OLS slopes on an intercept and (..., days, factors).
 
-    A stock with a missing return gets NaN.
+    It is (..., factors, days). A day on which the factors are NaN is skipped, and weighs zero.
     """
-    centred = factors - factors.mean(axis=0)
-    return returns.T @ np.linalg.pinv(centred, rcond=1e-10).T
+    centred = np.nan_to_num(factors - np.nanmean(factors, axis=-2, keepdims=True))
+    return np.linalg.pinv(centred, rcond=1e-10)
 
 
 class Loadings(BlockFactor):
@@ -44,8 +38,8 @@ class Loadings(BlockFactor):
         """The rows of each input that one fit reads."""
         raise NotImplementedError
 
-    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
-        """(stocks, factors) from each input's last rows, or None where no fit is possible."""
+    def fit(self, row_dates: pd.DatetimeIndex, starts: Indices, *inputs: Any) -> Floats:
+        """(fits, stocks, factors), NaN where there is none. Each reads the inputs from a start."""
         raise NotImplementedError
 
     @property
@@ -56,29 +50,43 @@ class Loadings(BlockFactor):
         return tuple(rows - 1 + self._longest_hold for rows in self.history())
 
     def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
-        fitted_on, age = dates, np.zeros(len(dates), int)
-        if self._longest_hold:
-            sessions = self.params["monthly_on"].sessions
-            firsts = sessions.searchsorted(dates.to_period("M").to_timestamp())
-            firsts = np.maximum(firsts, sessions.get_indexer(dates) - self._longest_hold)
-            fitted_on, age = sessions[firsts], sessions.get_indexer(dates) - firsts
-        _, days, fit_of_day = np.unique(fitted_on, return_index=True, return_inverse=True)
-        row_dates, starts = list(fitted_on[days]), (days - age[days] + self._longest_hold)
-        fits = np.full((len(days), len(sids), len(self.outputs)), np.nan)
+        hold, days = self._longest_hold, np.arange(len(dates))
+        if not hold:
+            return self.fit(dates, days, *inputs)
+        sessions = self.params["monthly_on"].sessions
+        first = sessions.get_loc(dates[0])
+        month_starts = sessions.searchsorted(dates.to_period("M").to_timestamp())
+        fitted, fit_of_day = np.unique(
+            np.maximum(month_starts, first + days - hold), return_inverse=True
+        )
+        return self.fit(sessions[fitted], fitted - first + hold, *inputs)[fit_of_day]
+
+
+class _UniverseLoadings(Loadings):
+    """Loadings on factors that are found in the returns of the day's universe."""
+
+    def factor_returns(self, returns: Floats, members: Indices) -> Floats:
+        """(days, factors) from (days, stocks). A small universe may give fewer, or none."""
+        raise NotImplementedError
+
+    def fit(self, row_dates: pd.DatetimeIndex, starts: Indices, *inputs: Any) -> Floats:
+        (returns, members), recent = inputs, slice(-self.params["window"], None)
+        fits = np.full((len(starts), returns.shape[1], len(self.outputs)), np.nan)
 
         def fill(fit: int) -> None:
-            spans = zip(inputs, self.history(), strict=True)
-            slopes = self.slopes(row_dates[fit], *(x[starts[fit] :][:rows] for x, rows in spans))
-            if slopes is not None:
-                # Components that the day's universe is too small for load zero.
+            past = returns[starts[fit] :][: self.history()[0]]
+            factors = self.factor_returns(past, np.flatnonzero(members[starts[fit]]))
+            if factors.size:
+                slopes = past[recent].T @ slope_weights(factors[recent]).T
+                # Factors that the universe is too small for load zero.
                 fits[fit] = 0.0 * slopes[:, :1]
                 fits[fit, :, : slopes.shape[1]] = slopes
 
-        for_each_day(fill, len(days))
-        return fits[fit_of_day] if self._longest_hold else fits
+        list(thread_map(fill, range(len(starts))))
+        return fits
 
 
-class MarketLoadings(Loadings):
+class MarketLoadings(_UniverseLoadings):
     """Beta to the equal-weighted return of the day's universe."""
 
     params: Any = ("window", "monthly_on")
@@ -90,15 +98,12 @@ class MarketLoadings(Loadings):
     def history(self) -> tuple[int, ...]:
         return (self.params["window"], 1)
 
-    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
-        returns, (members,) = windows
-        whole = members & np.isfinite(returns).all(axis=0)
-        if not whole.any():
-            return None
-        return regression_slopes(returns, returns[:, whole].mean(axis=1, keepdims=True))
+    def factor_returns(self, returns: Floats, members: Indices) -> Floats:
+        whole = members[np.isfinite(returns).all(axis=0)[members]]
+        return returns[:, whole].mean(axis=1, keepdims=True) if whole.size else np.empty(0)
 
 
-class PCALoadings(Loadings):
+class PCALoadings(_UniverseLoadings):
     """Loadings `pc1`, `pc2`, ... on the leading eigenportfolios of the day's universe.
 
     There are `components` of them, or a fifth as many as there are stocks if that is fewer.
@@ -126,76 +131,5 @@ class PCALoadings(Loadings):
     def history(self) -> tuple[int, ...]:
         return (self.params["pca_window"], 1)
 
-    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
-        returns, (members,) = windows
-        factors = eigenportfolio_returns(returns, np.flatnonzero(members), len(self.outputs))
-        recent = slice(-self.params["window"], None)
-        return regression_slopes(returns[recent], factors[recent]) if factors.size else None
-
-
-@dataclass(frozen=True, eq=False)
-class _FactorTable:
-    """Factor returns and the riskless rate on each session of a calendar, NaN where missing."""
-
-    sessions: pd.DatetimeIndex
-    returns: Floats
-    riskless: Floats
-    last_date: pd.Timestamp
-
-
-class PublishedLoadings(Loadings):
-    """Loadings of excess returns on published factors, such as Kenneth French's.
-
-    `factors` holds daily fractions by date, with the riskless rate in `rf` if there is one.
-    `columns` may name "ff3" or "ff5". The window ends `lag` sessions back, because the files
-    appear a month or two late. `sessions` are the trading calendar's.
-    """
-
-    params: Any = ("table", "window", "lag", "monthly_on")
-
-    def __new__(
-        cls,
-        factors: pd.DataFrame,
-        sessions: pd.DatetimeIndex,
-        columns: Sequence[str] = ("ff5",),
-        window: int = 60,
-        lag: int = 45,
-        monthly_on: Any = None,
-    ) -> Self:
-        names = list(dict.fromkeys(c for name in columns for c in NAMED_MODELS.get(name, (name,))))
-        for name in names:
-            if name not in factors:
-                raise unknown("factor", name, factors.columns.difference(["rf"]))
-        used = factors.assign(rf=factors.get("rf", 0.0))[[*names, "rf"]].dropna()
-        aligned = used.reindex(sessions).to_numpy()
-        table = _FactorTable(sessions, aligned[:, :-1], aligned[:, -1], used.index.max())
-        outputs = [re.sub(r"\W", "_", name).strip("_") for name in names]
-        params = {"table": table, "window": window, "lag": lag, "monthly_on": monthly_on}
-        return super().__new__(cls, [TotalReturn()], outputs, **params)
-
-    def history(self) -> tuple[int, ...]:
-        return (self.params["window"] + self.params["lag"],)
-
-    def require_factors_for(self, decision: pd.Timestamp) -> None:
-        """Refuse a decision date whose regression window runs past the factors' end."""
-        table, lag = self.params["table"], self.params["lag"]
-        needed = table.sessions[max(table.sessions.searchsorted(decision) - lag, 0)]
-        if not table.last_date >= needed:
-            raise StatarbError(
-                f"The factors end on {table.last_date:%Y-%m-%d} but are needed through "
-                f"{needed:%Y-%m-%d} (factor_lag = {lag}): ingest newer factors, or end earlier."
-            )
-
-    def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
-        sessions = self.params["table"].sessions
-        self.require_factors_for(sessions[sessions.searchsorted(dates[-1]) - 1])
-        return super().compute_block(dates, sids, *inputs)
-
-    def slopes(self, row_date: pd.Timestamp, *windows: Any) -> Floats | None:
-        table, window = self.params["table"], self.params["window"]
-        first = table.sessions.searchsorted(row_date) - self.params["lag"] - window
-        known = np.flatnonzero(np.isfinite(table.riskless[first:][:window]))
-        if first < 0 or len(known) < _LEAST_SHARE_OF_FACTOR_DAYS * window:
-            return None
-        excess = windows[0][known] - table.riskless[first + known, None]
-        return regression_slopes(excess, table.returns[first + known])
+    def factor_returns(self, returns: Floats, members: Indices) -> Floats:
+        return eigenportfolio_returns(returns, members, len(self.outputs))

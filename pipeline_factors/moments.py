@@ -4,9 +4,8 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.arrays import Floats, kernel
-from zipline_statarb.pipeline_factors.residuals import ResidualWindow
-
-MOMENT_FEATURES = ("res_vol", "res_skew", "res_kurt")
+from zipline_statarb.pipeline_factors.residual_window import ResidualWindow
+from zipline_statarb.pipeline_factors.trailing import side_by_side
 
 
 @kernel
@@ -35,7 +34,7 @@ def moments(values: Floats) -> Floats:
 class Moments(ResidualWindow):
     """`res_vol`, `res_skew` and `res_kurt`, of residuals or of any other daily series."""
 
-    outputs = MOMENT_FEATURES
+    outputs = ("res_vol", "res_skew", "res_kurt")
 
-    def describe(self, row_date: pd.Timestamp, residuals: Floats) -> Floats:
-        return moments(residuals)
+    def describe(self, dates: pd.DatetimeIndex, residuals: Floats, window: int) -> Floats:
+        return moments(side_by_side(residuals, window))

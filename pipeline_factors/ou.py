@@ -9,7 +9,8 @@ import pandas as pd
 from zipline.pipeline import Factor
 
 from zipline_statarb.arrays import Floats, kernel
-from zipline_statarb.pipeline_factors.residuals import ResidualWindow
+from zipline_statarb.pipeline_factors.residual_window import ResidualWindow
+from zipline_statarb.pipeline_factors.trailing import side_by_side
 
 OU_FEATURES = ("kappa", "mu", "sigma", "cum_res", "r2", "s_score")
 
@@ -40,7 +41,9 @@ def ou_features(residuals: Floats, periods_per_year: float) -> Floats:
 
     Where the slope is outside (0, 1) nothing reverts, and kappa, mu, sigma and s_score are NaN.
     """
-    path = np.cumsum(residuals, axis=0)
+    path = residuals.copy()
+    for day in range(1, len(path)):  # several times as fast as cumsum down the columns
+        path[day] += path[day - 1]
     intercept, slope, noise, r2 = fit_ar1(path)
     slope = np.where((slope > 0) & (slope < 1) & (noise > 0), slope, np.nan)
     kappa = -periods_per_year * np.log(slope)
@@ -59,8 +62,8 @@ class OU(ResidualWindow):
     def __new__(cls, residual: Factor, window: int = 30, periods_per_year: float = 252) -> Self:
         return super().__new__(cls, residual, window, periods_per_year=periods_per_year)
 
-    def describe(self, row_date: pd.Timestamp, residuals: Floats) -> Floats:
-        return ou_features(residuals, self.params["periods_per_year"])
+    def describe(self, dates: pd.DatetimeIndex, residuals: Floats, window: int) -> Floats:
+        return ou_features(side_by_side(residuals, window), self.params["periods_per_year"])
 
 
 class AR1Forecast(ResidualWindow):
@@ -68,6 +71,7 @@ class AR1Forecast(ResidualWindow):
 
     outputs = ("pred_res",)
 
-    def describe(self, row_date: pd.Timestamp, residuals: Floats) -> Floats:
-        intercept, slope, _, _ = fit_ar1(residuals)
-        return (intercept + slope * residuals[-1])[None]
+    def describe(self, dates: pd.DatetimeIndex, residuals: Floats, window: int) -> Floats:
+        series = side_by_side(residuals, window)
+        intercept, slope, _, _ = fit_ar1(series)
+        return (intercept + slope * series[-1])[None]

@@ -11,7 +11,7 @@ from zipline.pipeline.data import EquityPricing
 
 from zipline_statarb.arrays import Floats, Indices
 from zipline_statarb.pipeline_factors.block import BlockFactor
-from zipline_statarb.pipeline_factors.prices import trailing_means, trailing_sums
+from zipline_statarb.pipeline_factors.trailing import trailing_means, trailing_sums
 
 USUAL_DAYS = 63
 _HORIZONS = {"path": (1, 5, 21, 63), "jump": (5, 21), "quiet": (5, 21)}
@@ -28,6 +28,7 @@ class ResidualPath(BlockFactor):
     """
 
     outputs = tuple(f"{kind}_{days}" for kind, spans in _HORIZONS.items() for days in spans)
+    stock_by_stock = True
 
     def __new__(cls, residual: Factor) -> Self:
         return super().__new__(cls, (residual, EquityPricing.close, EquityPricing.volume))

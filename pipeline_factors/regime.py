@@ -15,7 +15,7 @@ from zipline_statarb.pipeline_factors.regime_model import (
     regime_features,
 )
 from zipline_statarb.pipeline_factors.regime_schedule import RegimeSchedule
-from zipline_statarb.pipeline_factors.residuals import ResidualWindow
+from zipline_statarb.pipeline_factors.residual_window import ResidualWindow
 
 
 class Regime(ResidualWindow):
@@ -31,8 +31,9 @@ class Regime(ResidualWindow):
     def __new__(cls, residual: Factor, schedule: RegimeSchedule) -> Self:
         return super().__new__(cls, residual, REGIME_WINDOW, schedule=schedule)
 
-    def describe(self, row_date: pd.Timestamp, residuals: Floats) -> Floats:
-        model = self.params["schedule"].model_for(row_date)
-        if model is None:
-            return np.full((len(REGIME_FEATURES), residuals.shape[1]), np.nan)
-        return regime_features(residuals, model)
+    def describe(self, dates: pd.DatetimeIndex, residuals: Floats, window: int) -> Floats:
+        features = np.full((len(self.outputs), len(dates), residuals.shape[1]), np.nan)
+        for first, end, model in self.params["schedule"].spans(dates):
+            found = regime_features(residuals[first : end + window - 1], model, window)
+            features[:, first:end] = found.reshape(len(found), end - first, -1)
+        return features.reshape(len(features), -1)

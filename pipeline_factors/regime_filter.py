@@ -1,27 +1,23 @@
 """Compiled passes over (days + 1, stocks) residuals: filter, likelihood and path sampling.
 
-The filter's inner loops run across stocks, so that they vectorise. The passes share one file
-because numba's cache does not notice a change to a function that it compiled in from another.
+The inner loops run across stocks, so that they vectorise, and keep the order of their arithmetic,
+so that a stock's value is the same in any lane of a vector.
 """
 
 import math
 
 import numpy as np
-from numba import njit
-from numpy.typing import NDArray
 
-Array = NDArray[np.float64]
+from zipline_statarb.arrays import Floats, Indices, ordered_kernel
 
 _LARGEST_RESIDUAL = 1e100  # beyond it the square could overflow; NaN fails the comparison too
 _SMALLEST_EXPONENT = -300.0  # keeps every likelihood positive, and products clear of denormals
 _ROUNDER = 1.5 * 2.0**52  # adding it leaves the nearest integer in the low bits
 _LN2 = math.log(2.0)
-
-# Fused multiply-adds, but no reordering: a stock's value is the same in any lane of a vector.
-_kernel = njit(cache=True, nogil=True, fastmath={"contract"}, error_model="numpy")
+_CELLS_IN_CACHE = 256
 
 
-@_kernel
+@ordered_kernel
 def _exp(x: float) -> float:
     """exp(x) for x <= 0, to a relative 3e-10. Unlike libm's, it compiles to vector instructions."""
     x = x if x > _SMALLEST_EXPONENT else _SMALLEST_EXPONENT
@@ -35,18 +31,18 @@ def _exp(x: float) -> float:
     return (even + rest * odd) * power_of_two
 
 
-@_kernel
-def observed_or_zero(row: Array) -> Array:
+@ordered_kernel
+def observed_or_zero(row: Floats) -> Floats:
     values = np.empty(row.size)
     for stock in range(row.size):
         values[stock] = row[stock] if abs(row[stock]) < _LARGEST_RESIDUAL else 0.0
     return values
 
 
-@_kernel
+@ordered_kernel
 def _likelihoods(
-    today: Array, yesterday: Array, intercept: Array, ar: Array, variance: Array, out: Array
-) -> Array:
+    today: Floats, yesterday: Floats, intercept: Floats, ar: Floats, variance: Floats, out: Floats
+) -> Floats:
     """Fill (states, stocks) with densities over the best state's, whose logarithm is returned.
 
     An unobserved day has a density of 1 in every state.
@@ -69,22 +65,30 @@ def _likelihoods(
     return best
 
 
-@_kernel
-def _advance(before: Array, transition: Array, after: Array) -> Array:
-    """Turn the likelihoods in `after` into the next day's beliefs; return 1 / their normaliser."""
+@ordered_kernel
+def _advance(
+    before: Floats, transition: Floats, likelihoods: Floats, first: int, after: Floats
+) -> Floats:
+    """Fill in the next day's beliefs, given the likelihoods' columns from `first` on.
+
+    Returns 1 / the beliefs' normaliser.
+    """
     states, stocks = before.shape
-    total, predicted = np.zeros(stocks), np.empty(stocks)
+    total = np.zeros(stocks)
     for k in range(states):
-        move = transition[0, k]
+        belief, likelihood, move = after[k], likelihoods[k, first:], transition[0, k]
         for stock in range(stocks):
-            predicted[stock] = before[0, stock] * move
-        for j in range(1, states):
-            move = transition[j, k]
+            belief[stock] = before[0, stock] * move
+        # Two states at a time, since the loads and stores of `belief` are what takes the time.
+        for j in range(1, states, 2):
+            other = min(j + 1, states - 1)
+            move, other_move = transition[j, k], transition[other, k] * (other > j)
             for stock in range(stocks):
-                predicted[stock] += before[j, stock] * move
+                partial = belief[stock] + before[j, stock] * move
+                belief[stock] = partial + before[other, stock] * other_move
         for stock in range(stocks):
-            after[k, stock] *= predicted[stock]
-            total[stock] += after[k, stock]
+            belief[stock] *= likelihood[stock]
+            total[stock] += belief[stock]
     for stock in range(stocks):
         total[stock] = 1.0 / total[stock]
     for k in range(states):
@@ -93,8 +97,8 @@ def _advance(before: Array, transition: Array, after: Array) -> Array:
     return total
 
 
-@_kernel
-def _beliefs(start: Array, days: int, stocks: int) -> Array:
+@ordered_kernel
+def _beliefs(start: Floats, days: int, stocks: int) -> Floats:
     """Room for (days, states, stocks) beliefs, of which the first day's are `start`."""
     beliefs = np.empty((days, start.size, stocks))
     for k in range(start.size):
@@ -102,38 +106,59 @@ def _beliefs(start: Array, days: int, stocks: int) -> Array:
     return beliefs
 
 
-@_kernel
+@ordered_kernel
 def forward_filter(
-    window: Array, start: Array, transition: Array, intercept: Array, ar: Array, variance: Array
-) -> Array:
-    """State probabilities (states, stocks) after the last row; `start` holds on the first."""
-    beliefs = _beliefs(start, 2, window.shape[1])
-    before, after = beliefs[0], beliefs[1]
-    for day in range(1, len(window)):
-        _likelihoods(window[day], window[day - 1], intercept, ar, variance, after)
-        _advance(before, transition, after)
-        before, after = after, before
-    # Division leaves a lone state at exactly 1; rounding noise would be standardised into a signal.
-    return before / before.sum(axis=0)
+    residuals: Floats,
+    window: int,
+    start: Floats,
+    transition: Floats,
+    intercept: Floats,
+    ar: Floats,
+    variance: Floats,
+) -> Floats:
+    """State probabilities after each run of `window` rows, as (states, runs x stocks).
+
+    `start` holds on a run's first row. The runs overlap, so they share each day's likelihoods.
+    """
+    states, stocks, flat = start.size, residuals.shape[1], residuals.ravel()
+    likelihoods = np.empty((states, flat.size - stocks))
+    _likelihoods(flat[stocks:], flat[: flat.size - stocks], intercept, ar, variance, likelihoods)
+    filtered = np.empty((states, (len(residuals) - window + 1) * stocks))
+    for first in range(0, filtered.shape[1], _CELLS_IN_CACHE):
+        cells = min(_CELLS_IN_CACHE, filtered.shape[1] - first)
+        beliefs = _beliefs(start, 2, cells)
+        before, after = beliefs[0], beliefs[1]
+        for day in range(window - 1):
+            _advance(before, transition, likelihoods, first + day * stocks, after)
+            before, after = after, before
+        for k in range(states):
+            for cell in range(cells):
+                filtered[k, first + cell] = before[k, cell]
+    return filtered
 
 
-@_kernel
+@ordered_kernel
 def log_likelihood(
-    window: Array, start: Array, transition: Array, intercept: Array, ar: Array, variance: Array
+    window: Floats,
+    start: Floats,
+    transition: Floats,
+    intercept: Floats,
+    ar: Floats,
+    variance: Floats,
 ) -> float:
     """Log density of the window over all state paths, leaving out ln(2π) / 2 an observation."""
     beliefs = _beliefs(start, 2, window.shape[1])
     before, after = beliefs[0], beliefs[1]
-    result = 0.0
+    result, likelihoods = 0.0, np.empty_like(before)
     for day in range(1, len(window)):
-        best = _likelihoods(window[day], window[day - 1], intercept, ar, variance, after)
-        result += (best - np.log(_advance(before, transition, after))).sum()
+        best = _likelihoods(window[day], window[day - 1], intercept, ar, variance, likelihoods)
+        result += (best - np.log(_advance(before, transition, likelihoods, 0, after))).sum()
         before, after = after, before
     return result
 
 
-@_kernel
-def _pick(belief: Array, weight: Array, uniform: Array, out: NDArray[np.int64]) -> None:
+@ordered_kernel
+def _pick(belief: Floats, weight: Floats, uniform: Floats, out: Indices) -> None:
     """Draw each stock's state in proportion to belief * weight, both (states, stocks)."""
     states, stocks = belief.shape
     cumulative = np.zeros((states + 1, stocks))
@@ -146,22 +171,23 @@ def _pick(belief: Array, weight: Array, uniform: Array, out: NDArray[np.int64]) 
             out[stock] += cumulative[k, stock] < uniform[stock] * cumulative[states, stock]
 
 
-@_kernel
+@ordered_kernel
 def sample_paths(
-    window: Array,
-    start: Array,
-    transition: Array,
-    intercept: Array,
-    ar: Array,
-    variance: Array,
-    uniforms: Array,
-) -> NDArray[np.int64]:
+    window: Floats,
+    start: Floats,
+    transition: Floats,
+    intercept: Floats,
+    ar: Floats,
+    variance: Floats,
+    uniforms: Floats,
+) -> Indices:
     """A state for each cell of the window, drawn given all of it: filter forward, sample back."""
     days, stocks = window.shape
     beliefs = _beliefs(start, days, stocks)
+    likelihoods = np.empty_like(beliefs[0])
     for day in range(1, days):
-        _likelihoods(window[day], window[day - 1], intercept, ar, variance, beliefs[day])
-        _advance(beliefs[day - 1], transition, beliefs[day])
+        _likelihoods(window[day], window[day - 1], intercept, ar, variance, likelihoods)
+        _advance(beliefs[day - 1], transition, likelihoods, 0, beliefs[day])
     paths = np.empty((days, stocks), np.int64)
     into_next = np.ones((start.size, stocks))
     for day in range(days - 1, -1, -1):
@@ -172,8 +198,8 @@ def sample_paths(
     return paths
 
 
-@_kernel
-def tally_paths(window: Array, paths: NDArray[np.int64], states: int) -> tuple[Array, Array]:
+@ordered_kernel
+def tally_paths(window: Floats, paths: Indices, states: int) -> tuple[Floats, Floats]:
     """Counts of moves (states, states), and each state's sums of z z' for z = (1, lag, today)."""
     moves, sums = np.zeros((states, states)), np.zeros((states, 3, 3))
     for day in range(1, len(window)):
@@ -188,6 +214,6 @@ def tally_paths(window: Array, paths: NDArray[np.int64], states: int) -> tuple[A
                 sums[k, 1, 1] += lag * lag
                 sums[k, 1, 2] += lag * today
                 sums[k, 2, 2] += today * today
-    for row, column in ((1, 0), (2, 0), (2, 1)):
-        sums[:, row, column] = sums[:, column, row]
+    for k in range(states):
+        sums[k, 1, 0], sums[k, 2, 0], sums[k, 2, 1] = sums[k, 0, 1], sums[k, 0, 2], sums[k, 1, 2]
     return moves, sums

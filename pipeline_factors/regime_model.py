@@ -8,13 +8,11 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 from scipy.special import entr, erf
 
+from zipline_statarb.arrays import Floats
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.pipeline_factors.regime_filter import forward_filter, observed_or_zero
-
-Array = NDArray[np.float64]
 
 REGIME_FEATURES = ("regime_entropy", "regime_duration", "regime_switch", "pred_res", "prob_signal")
 REGIME_WINDOW = 61  # 60 filtered days, and the lag of the first
@@ -29,10 +27,10 @@ class RegimeModel:
     transition[j, k] is the probability of moving from state j to state k.
     """
 
-    transition: Array
-    intercept: Array
-    ar: Array
-    variance: Array
+    transition: Floats
+    intercept: Floats
+    ar: Floats
+    variance: Floats
 
     def __post_init__(self) -> None:
         for field in fields(self):
@@ -61,7 +59,7 @@ class RegimeModel:
 
     @classmethod
     def ordered(
-        cls, transition: Array, intercept: Array, ar: Array, variance: Array
+        cls, transition: Floats, intercept: Floats, ar: Floats, variance: Floats
     ) -> RegimeModel:
         """The model with these states, given in any order."""
         order = np.argsort(variance, kind="stable")
@@ -72,7 +70,7 @@ class RegimeModel:
         return self.variance.size
 
     @cached_property
-    def stationary(self) -> Array:
+    def stationary(self) -> Floats:
         """The long-run share of days spent in each state."""
         return stationary_distribution(self.transition)
 
@@ -87,37 +85,34 @@ class RegimeModel:
             raise StatarbError("The stored regime model is damaged: fit it again.") from error
 
 
-def stationary_distribution(transition: Array) -> Array:
+def stationary_distribution(transition: Floats) -> Floats:
     states = len(transition)
     balance = np.vstack([transition.T - np.eye(states), np.ones(states)])
     shares = np.linalg.lstsq(balance, np.r_[np.zeros(states), 1.0])[0].clip(min=0.0)
     return shares / shares.sum()
 
 
-def filter_states(window: ArrayLike, model: RegimeModel) -> Array:
-    """P(state on the last day | the window), as (states, stocks).
+def filter_states(residuals: Floats, model: RegimeModel, window: int | None = None) -> Floats:
+    """P(state on the last day | the window), as (states, windows x stocks).
 
-    window is (days + 1, stocks) residuals, oldest first; its first row is only the first lag.
-    Each stock is filtered alone from the stationary distribution. A day without a finite residual
-    moves the probabilities through the transition matrix only, and counts as a lag of zero.
+    Each run of `window` rows of the (days, stocks) residuals is a window: by default, all of them.
+    Its first row is only the first lag. Each stock is filtered alone from the stationary
+    distribution. A day without a finite residual moves the probabilities through the transition
+    matrix only, and counts as a lag of zero.
     """
-    residuals = np.require(window, np.float64, ["C_CONTIGUOUS", "WRITEABLE"])
-    if residuals.ndim != 2 or len(residuals) == 0:
-        raise StatarbError(
-            f"Residuals of shape {residuals.shape} cannot be filtered: pass (days, stocks)."
-        )
-    return forward_filter(
-        residuals, model.stationary, model.transition, model.intercept, model.ar, model.variance
-    )
+    parameters = (model.stationary, model.transition, model.intercept, model.ar, model.variance)
+    beliefs = forward_filter(np.array(residuals, order="C"), window or len(residuals), *parameters)
+    # Division leaves a lone state at exactly 1; rounding noise would be standardised into a signal.
+    return beliefs / _sum_rows(beliefs)
 
 
-def regime_features(window: ArrayLike, model: RegimeModel) -> Array:
-    """The rows named by REGIME_FEATURES, as (5, stocks); window is as in `filter_states`."""
-    today = filter_states(window, model)
+def regime_features(residuals: Floats, model: RegimeModel, window: int | None = None) -> Floats:
+    """The rows named by REGIME_FEATURES, for the columns of `filter_states`."""
+    today = filter_states(residuals, model, window)
     # Sums over states run row by row: a matrix product rounds differently for different columns.
     tomorrow = _sum_rows(model.transition[:, :, None] * today[:, None, :])
     leaving = 1.0 - np.diag(model.transition)[:, None]
-    lag = observed_or_zero(np.array(np.asarray(window)[-1], dtype=np.float64))
+    lag = observed_or_zero(residuals[(window or len(residuals)) - 1 :].flatten())
     means = model.intercept[:, None] + model.ar[:, None] * lag
     terms = [
         entr(today),
@@ -129,5 +124,5 @@ def regime_features(window: ArrayLike, model: RegimeModel) -> Array:
     return _sum_rows(np.stack(terms, axis=1))
 
 
-def _sum_rows(terms: Array) -> Array:
+def _sum_rows(terms: Floats) -> Floats:
     return sum(terms[1:], start=terms[0])

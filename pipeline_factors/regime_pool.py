@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from zipline_statarb.arrays import Floats
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.pipeline_factors.regime_model import Array, RegimeModel
+from zipline_statarb.pipeline_factors.regime_model import RegimeModel
 
 SMALLEST_VARIANCE = 0.01  # of a state, in units of the pool's scale squared
 _MOST_STATES = 30
@@ -23,15 +24,17 @@ _CLIP = 4.0  # times the 99th percentile of size: 10 standard deviations of norm
 class Pool:
     """Runs of consecutive days in random order, as (days + 1, runs), divided by `scale`."""
 
-    runs: Array
+    runs: Floats
     scale: float
 
-    def first(self, observations: int) -> Array:
+    def first(self, observations: int) -> Floats:
         """The fewest leading runs that hold this many observations, or else all of them."""
         held = np.isfinite(self.runs[1:]).sum(axis=0).cumsum()
         return np.ascontiguousarray(self.runs[:, : np.searchsorted(held, observations) + 1])
 
-    def model(self, transition: Array, intercept: Array, ar: Array, variance: Array) -> RegimeModel:
+    def model(
+        self, transition: Floats, intercept: Floats, ar: Floats, variance: Floats
+    ) -> RegimeModel:
         """The model of the residuals themselves, from parameters fitted to the scaled runs."""
         return RegimeModel.ordered(transition, intercept * self.scale, ar, variance * self.scale**2)
 
@@ -68,7 +71,7 @@ def pool_runs(residuals: ArrayLike, rng: np.random.Generator) -> Pool:
     return Pool(shuffled.clip(-_CLIP * extreme, _CLIP * extreme) / scale, scale)
 
 
-def _cut(values: Array) -> Array:
+def _cut(values: Floats) -> Floats:
     """Side-by-side runs, each led by the day before it; the oldest are padded with NaN."""
     days = min(_RUN_DAYS, max(len(values), 1))
     padding = np.full((1 + -len(values) % days, values.shape[1]), np.nan)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from zipline_statarb.pipeline_factors.regime_model import RegimeModel
@@ -20,10 +22,12 @@ class RegimeSchedule:
 
     models: Mapping[int, RegimeModel] = field(default_factory=dict)
 
-    def model_for(self, row_date: pd.Timestamp) -> RegimeModel | None:
-        """The newest model that the pipeline row for this session may use."""
-        years = [year for year in self.models if year <= row_date.year]
-        return self.models[max(years)] if years else None
+    def spans(self, row_dates: pd.DatetimeIndex) -> list[tuple[int, int, RegimeModel]]:
+        """Each run of pipeline rows, as its first and end, with the newest model it may use."""
+        years = sorted(self.models)
+        bounds = [*np.searchsorted(row_dates.year, years).tolist(), len(row_dates)]
+        spans = zip(pairwise(bounds), years, strict=True)
+        return [(first, end, self.models[year]) for (first, end), year in spans if first < end]
 
     def refitted(self, year: int, residuals: pd.DataFrame, kind: str) -> RegimeSchedule:
         """Add a model for `year`, if there is enough to fit it on.

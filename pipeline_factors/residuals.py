@@ -6,33 +6,62 @@ from typing import Any, Self
 
 import numpy as np
 import pandas as pd
-from zipline.pipeline import Factor, Filter
+from zipline.pipeline import Filter
 from zipline.pipeline.data import EquityPricing
 
-from zipline_statarb.arrays import Flags, Floats, Indices
-from zipline_statarb.parallel import for_each_day
+from zipline_statarb.arrays import Flags, Floats, Indices, inner, kernel
 from zipline_statarb.pipeline_factors.basis import orthonormal_basis
 from zipline_statarb.pipeline_factors.block import BlockFactor
 from zipline_statarb.pipeline_factors.loadings import Loadings
-from zipline_statarb.pipeline_factors.prices import TotalReturn
+from zipline_statarb.pipeline_factors.returns import TotalReturn
+from zipline_statarb.pipeline_factors.tiles import for_each_tile
 
 
 def residual_returns(
     returns: Floats, loadings: Floats, members: Flags, dollar_neutral: bool
 ) -> Floats:
-    """One day's (stocks,) returns less their fit to (stocks, factors) loadings.
+    """(days, stocks) returns less each day's fit to (days, stocks, factors) loadings.
 
     The factors' returns are fitted to the members alone. Other stocks get a residual from them
     too, so that they have a history on the day they join.
     """
-    residuals = np.full(len(returns), np.nan)
-    known = np.isfinite(returns) & np.isfinite(loadings[:, 0])
-    inside = np.flatnonzero(known & members)
-    order = np.concatenate([inside, np.flatnonzero(known & ~members)])
-    basis = orthonormal_basis(loadings[order], len(inside), dollar_neutral)
-    if len(inside) > np.count_nonzero(basis.any(axis=1)) > 0:
-        residuals[order] = returns[order] - basis[:, : len(inside)] @ returns[inside] @ basis
+    known = np.isfinite(returns) & np.isfinite(loadings[:, :, 0])
+    inside = known & members
+    order = np.argsort(np.int8(2) - known - inside, axis=1, kind="stable")
+    residuals = np.full(returns.shape, np.nan)
+    counts = inside.sum(axis=1), known.sum(axis=1)
+    _project_out(returns, loadings, order, *counts, dollar_neutral, residuals)
     return residuals
+
+
+@kernel
+def _project_out(
+    returns: Floats,
+    loadings: Floats,
+    order: Indices,
+    members: Indices,
+    known: Indices,
+    dollar_neutral: bool,
+    out: Floats,
+) -> None:
+    """Each day's `order` lists its `members`, then the rest of its `known` stocks."""
+    for day in range(len(returns)):
+        stocks, inside = order[day, : known[day]], members[day]
+        left, theirs = np.empty(len(stocks)), np.empty((len(stocks), loadings.shape[2]))
+        for row, stock in enumerate(stocks):
+            left[row] = returns[day, stock]
+            for factor in range(loadings.shape[2]):
+                theirs[row, factor] = loadings[day, stock, factor]
+        basis, directions = orthonormal_basis(theirs, inside, dollar_neutral), 0
+        for index in range(len(basis)):
+            direction = basis[index]
+            directions += inner(direction[:inside], direction) > 0
+            exposure = inner(left[:inside], direction)
+            for row in range(len(left)):
+                left[row] -= exposure * direction[row]
+        if inside > directions > 0:
+            for row, stock in enumerate(stocks):
+                out[day, stock] = left[row]
 
 
 class Residual(BlockFactor):
@@ -53,38 +82,10 @@ class Residual(BlockFactor):
         members = members[:-1] & np.isfinite(close)
         residuals = np.empty_like(returns)
 
-        def fill(day: int) -> None:
-            residuals[day] = residual_returns(
-                returns[day], loadings[day], members[day], self.params["dollar_neutral"]
+        def fill(days: slice) -> None:
+            residuals[days] = residual_returns(
+                returns[days], loadings[days], members[days], self.params["dollar_neutral"]
             )
 
-        for_each_day(fill, len(dates))
+        for_each_tile(fill, len(dates), len(sids))
         return residuals
-
-
-class ResidualWindow(BlockFactor):
-    """Base of the features that read each stock's last `window` residuals."""
-
-    params: Any = ("window",)
-
-    def __new__(cls, residual: Factor, window: int = 30, **params: Any) -> Self:
-        return super().__new__(cls, inputs=[residual], window=window, **params)
-
-    def lookbacks(self) -> tuple[int, ...]:
-        return (self.params["window"] - 1,)
-
-    def describe(self, row_date: pd.Timestamp, residuals: Floats) -> Floats:
-        """Return (outputs, stocks) for a (window, stocks) block, oldest first."""
-        raise NotImplementedError
-
-    def compute_block(self, dates: pd.DatetimeIndex, sids: Indices, *inputs: Any) -> Floats:
-        (residuals,) = inputs
-        values = np.empty((len(dates), len(sids), len(self.outputs)))
-        row_dates = list(dates)
-
-        def fill(day: int) -> None:
-            window = residuals[day : day + self.params["window"]]
-            values[day] = self.describe(row_dates[day], window).T
-
-        for_each_day(fill, len(dates))
-        return values

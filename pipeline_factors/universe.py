@@ -15,8 +15,9 @@ from zipline_statarb.arrays import Flags, Indices
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.pipeline_factors.block import BlockFilter
 from zipline_statarb.pipeline_factors.liquidity import DollarVolume
-from zipline_statarb.pipeline_factors.prices import Known, SideTable, trailing_sums
 from zipline_statarb.pipeline_factors.settings import FeatureSettings
+from zipline_statarb.pipeline_factors.side_tables import Known, SideTable
+from zipline_statarb.pipeline_factors.trailing import trailing_counts
 
 if TYPE_CHECKING:
     from zipline_statarb.bundles import Bundle
@@ -30,6 +31,7 @@ class Tradable(BlockFilter):
 
     inputs = (EquityPricing.close, EquityPricing.volume)
     params: Any = ("history", "min_price", "needs_volume")
+    stock_by_stock = True
 
     def __new__(cls, history: int = 90, min_price: float = 1.0, needs_volume: bool = True) -> Self:
         return super().__new__(cls, history=history, min_price=min_price, needs_volume=needs_volume)
@@ -41,7 +43,7 @@ class Tradable(BlockFilter):
         close, volume = inputs
         history = self.params["history"]
         traded = (close > 0) & (volume > 0) if self.params["needs_volume"] else close > 0
-        seasoned = trailing_sums(traded, history) >= _SHARE_OF_DAYS_TRADED * history
+        seasoned = trailing_counts(traded, history) >= _SHARE_OF_DAYS_TRADED * history
         return seasoned & (traded & (close >= self.params["min_price"]))[history - 1 :]
 
 

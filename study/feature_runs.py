@@ -2,38 +2,38 @@
 
 from __future__ import annotations
 
-import json
 import warnings
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from zipline.pipeline import Factor, Pipeline
+from zipline.pipeline import Factor
 
 from zipline_statarb.bundles import Bundle
-from zipline_statarb.pipeline_factors.block import rows_needed
+from zipline_statarb.pipeline_factors.block import ArrayEngine, rows_needed
 from zipline_statarb.pipeline_factors.feature_set import CUSTOM_GROUP, FEATURE_WINDOW, FeatureSet
-from zipline_statarb.pipeline_factors.loadings import PublishedLoadings
 from zipline_statarb.pipeline_factors.moments import Moments
-from zipline_statarb.pipeline_factors.prices import TotalReturn
+from zipline_statarb.pipeline_factors.published_loadings import PublishedLoadings
 from zipline_statarb.pipeline_factors.regime import Regime
 from zipline_statarb.pipeline_factors.regime_schedule import FIT_YEARS, RegimeSchedule
+from zipline_statarb.pipeline_factors.returns import TotalReturn
 from zipline_statarb.pipeline_factors.settings import FeatureSettings
 from zipline_statarb.portfolio.cross_sections import day_of_row
 from zipline_statarb.progress import track
 from zipline_statarb.study import cache
 from zipline_statarb.study.panel import Panel
+from zipline_statarb.study.panel_cache import History, PanelCache
 
 _CODE = (
     "pipeline_factors/*.py",
+    "bundles/*.py",
     "study/feature_runs.py",
-    "study/panel.py",
-    "bundles/caps.py",
+    "study/panel*.py",
     "statarb/arrays.py",
 )
-_REGIMES_FILE = "regimes.json"
 
 
 class FeatureRuns:
@@ -45,23 +45,24 @@ class FeatureRuns:
         self.bundle, self._listed = bundle, listed
         self.terms = FeatureSet(bundle, settings.only(FeatureSettings), listed)
         self._groups = self.terms.groups(RegimeSchedule())
-        self._engine = bundle.pipeline_engine()
+        self._engine = ArrayEngine(bundle.pipeline_engine())
         # A decision's data is in the pipeline's row for the next session.
         sessions = bundle.calendar.sessions
         self._rows = sessions[sessions.get_loc(bundle.sessions[0]) + 1 :][: len(bundle.sessions)]
 
-    def _columns(self, regimes: RegimeSchedule) -> list[Factor]:
+    def _tables(self, regimes: RegimeSchedule) -> list[list[Factor]]:
+        """The columns of a panel's `raw`, `loadings` and `signals`."""
         volatility = Moments(TotalReturn(), FEATURE_WINDOW).res_vol
         return [
-            *self.terms.features(regimes).values(),
-            *self.terms.loadings.fields().values(),
-            *(self.terms.residual, self.terms.ou.s_score, volatility),
+            list(self.terms.features(regimes).values()),
+            list(self.terms.loadings.fields().values()),
+            [self.terms.residual, self.terms.ou.s_score, volatility],
         ]
 
     @cached_property
     def first_day(self) -> int:
         """The first day with enough history for every term."""
-        return max(map(rows_needed, [self.terms.universe, *self._columns(RegimeSchedule())]))
+        return max(map(rows_needed, chain([self.terms.universe], *self._tables(RegimeSchedule()))))
 
     @cached_property
     def _needs_regimes(self) -> bool:
@@ -70,42 +71,30 @@ class FeatureRuns:
 
     def run(self, first: int, end: int, regimes: RegimeSchedule) -> Panel:
         """The panel for days `first` up to `end`."""
-        columns = {str(number): term for number, term in enumerate(self._columns(regimes))}
-        pipeline = Pipeline(columns, self.terms.universe, self.bundle.pipeline_domain)
-        rows = self._rows[first:end]
         with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
-            frame = self._engine.run_pipeline(pipeline, rows[0], rows[-1])
-        dates, assets = frame.index.levels
-        days = rows.searchsorted(dates)[frame.index.codes[0]] if len(frame) else []
-        groups = {name: group for group, terms in self._groups.items() for name in terms}
-        factors = self.terms.loadings.outputs
-        values = np.split(
-            frame.to_numpy(np.float32), np.cumsum([len(groups), len(factors)]), axis=1
-        )
-        raw, loadings, signals = map(np.ascontiguousarray, values)
+            found = self._engine.rows(
+                self._tables(regimes), self.terms.universe, self._rows[first:end]
+            )
+        raw, loadings, signals = found.tables
         return Panel(
             dates=self.bundle.sessions[first:end].rename("date"),
-            offsets=np.searchsorted(days, np.arange(len(rows) + 1)),
-            stocks=np.array([asset.sid for asset in assets], np.int32)[frame.index.codes[1]],
+            offsets=found.offsets,
+            stocks=found.sids,
             raw=raw,
             loadings=loadings,
             signals=signals,
-            groups=groups,
-            factors=factors,
+            groups={name: group for group, terms in self._groups.items() for name in terms},
+            factors=self.terms.loadings.outputs,
             dollar_neutral=self.terms.settings.dollar_neutral,
         )
 
-    def history(self, end: int) -> tuple[Panel, RegimeSchedule]:
-        """Every day from `first_day` up to `end`. Only uncached days are computed."""
+    def history(self, end: int) -> History:
+        """Every day from `first_day` up to `end`, mapped. Only uncached days are computed."""
+        last = self.bundle.sessions[end - 1]
         if isinstance(self.terms.loadings, PublishedLoadings):
-            self.terms.loadings.require_factors_for(self.bundle.sessions[end - 1])
-        # A user's feature may change without our knowing, so it is never cached.
-        cacheable = CUSTOM_GROUP not in self._groups
-        panel, regimes = self._cached() if cacheable else (None, RegimeSchedule())
-        if panel is None or self.first_day + len(panel) < end:
-            panel, regimes = self._extended(panel, regimes, end)
-            if cacheable:
-                self._store(panel, regimes)
+            self.terms.loadings.require_factors_for(last)
+        panels = PanelCache(self.bundle, self._key())
+        panel, regimes = panels.reaching(last, partial(self._extend, end))
         last_year = self._rows[end - 1].year
         regimes = RegimeSchedule({y: m for y, m in regimes.models.items() if y <= last_year})
         return panel[: end - self.first_day], regimes
@@ -117,47 +106,33 @@ class FeatureRuns:
         first_year = min(regimes.models, default=pd.Timestamp.max.year)
         return int(self._rows.year.searchsorted(first_year)) - self.first_day
 
-    def _extended(
-        self, panel: Panel | None, regimes: RegimeSchedule, end: int
-    ) -> tuple[Panel, RegimeSchedule]:
-        """Go a calendar year at a time, fitting each year's regimes on the years before."""
-        parts = [] if panel is None else [panel]
-        days = np.arange(self.first_day + sum(map(len, parts)), end)
+    def _extend(self, end: int, folder: Path, stored: History | None) -> History:
+        """Append a calendar year at a time, fitting each year's regimes on the years before."""
+        panel, regimes = stored or (None, RegimeSchedule())
+        days = np.arange(self.first_day + len(panel or ()), end)
         years = np.split(days, np.flatnonzero(np.diff(self._rows.year[days])) + 1)
         for span in track(years, "Computing features", len(years)):
             year = self._rows[span[0]].year
-            if self._needs_regimes and parts and year not in regimes.models:
-                residuals = pd.concat(map(self._residuals, parts[-FIT_YEARS:]))
+            if self._needs_regimes and panel and year not in regimes.models:
+                residuals = self._residuals(panel, since=year - FIT_YEARS)
                 regimes = regimes.refitted(year, residuals, self.terms.settings.regime)
-            parts.append(self.run(span[0], span[-1] + 1, regimes))
-        return Panel.joined(parts), regimes
+            self.run(span[0], span[-1] + 1, regimes).save(folder, append=panel is not None)
+            panel = Panel.load(folder)
+        assert panel is not None
+        return panel, regimes
 
-    def _residuals(self, panel: Panel) -> pd.DataFrame:
+    def _residuals(self, history: Panel, since: int) -> pd.DataFrame:
+        """Pipeline rows by stocks, from the first row of a year."""
+        first = max(self._rows.year.searchsorted(since), self.first_day)
+        panel = history[first - self.first_day :]
         table = np.full((len(panel), len(self.bundle.symbols)), np.nan, np.float32)
         table[day_of_row(panel.offsets), panel.stocks] = panel.signal("residual")
-        return pd.DataFrame(table, self._rows[self.bundle.sessions.get_indexer(panel.dates)])
+        return pd.DataFrame(table, self._rows[first:][: len(panel)])
 
-    @cached_property
-    def _key(self) -> str:
-        sessions, code = self.bundle.sessions, cache.code_digest(*_CODE)
-        names = list(self.terms.features(RegimeSchedule()))
-        return cache.digest(self.terms.settings, self._listed, sessions[0], names, code)
-
-    def _entry(self, through: pd.Timestamp) -> Path:
-        content = cache.digest(self.bundle.content_hash(through))
-        return cache.cache_root() / "panels" / f"{self._key}-{through:%Y%m%d}-{content}"
-
-    def _cached(self) -> tuple[Panel | None, RegimeSchedule]:
-        entries = (cache.cache_root() / "panels").glob(f"{self._key}-*")
-        for stamp in sorted({entry.name.split("-")[1] for entry in entries}, reverse=True):
-            through = pd.Timestamp(stamp)
-            if through in self.bundle.sessions and cache.found(entry := self._entry(through)):
-                regimes = json.loads((entry / _REGIMES_FILE).read_text())
-                return Panel.load(entry), RegimeSchedule.from_dict(regimes)
-        return None, RegimeSchedule()
-
-    def _store(self, panel: Panel, regimes: RegimeSchedule) -> None:
-        with cache.new_folder(self._entry(panel.dates[-1])) as folder:
-            panel.save(folder)
-            (folder / _REGIMES_FILE).write_text(json.dumps(regimes.to_dict()))
-        cache.prune()
+    def _key(self) -> str | None:
+        # A user's feature may change without our knowing, so it is never cached.
+        if CUSTOM_GROUP in self._groups:
+            return None
+        names = [name for terms in self._groups.values() for name in terms]
+        code = cache.code_digest(*_CODE)
+        return cache.digest(self.terms.settings, self._listed, self.bundle.sessions[0], names, code)

@@ -13,36 +13,53 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.arrays import Floats, Indices, kernel
+from zipline_statarb.pipeline_factors.tiles import for_each_tile
 from zipline_statarb.portfolio.cross_sections import CrossSections, day_of_row
 from zipline_statarb.study.array_files import load_folder, save_folder
+from zipline_statarb.study.mapped_arrays import append_rows, release
 
 CLIP = 5.0
+_LEAST_SPREAD = 1e-6  # of the mean: anything less is rounding
 # Columns that the rules need whatever features are chosen.
 SIGNALS = ("residual", "s_score", "volatility")
 _ROW_ARRAYS = ("stocks", "raw", "loadings", "signals")
+_ROWS_IN_A_WRITE = 1_000_000
+
+
+def standardise(raw: Floats, offsets: Indices) -> Floats:
+    """Z-scores within each day, clipped. A missing value becomes 0: an average stock."""
+    scores = np.empty(raw.shape, np.float32)
+
+    def fill(days: slice) -> None:
+        for first, end in pairwise(offsets[days.start : days.stop + 1].tolist()):
+            _standardise_day(raw[first:end], scores[first:end])
+
+    for_each_tile(fill, len(offsets) - 1, len(raw) // len(offsets))
+    return scores
 
 
 @kernel
-def standardise(raw: Floats, offsets: Indices) -> Floats:
-    """Z-scores within each day, clipped. A missing value becomes 0: an average stock."""
-    out = np.zeros(raw.shape, np.float32)
-    for day in range(len(offsets) - 1):
-        values, scores = raw[offsets[day] : offsets[day + 1]], out[offsets[day] :]
-        for feature in range(raw.shape[1]):
-            count, total, squares = 0, 0.0, 0.0
-            for value in values[:, feature]:
-                if np.isfinite(value):
-                    count, total = count + 1, total + value
-            mean = total / count
-            for value in values[:, feature]:
-                if np.isfinite(value):
-                    squares += (value - mean) ** 2
-            spread = np.sqrt(squares / count)
-            if spread > 1e-6 * abs(mean):
-                for row, value in enumerate(values[:, feature]):
-                    if np.isfinite(value):
-                        scores[row, feature] = min(max((value - mean) / spread, -CLIP), CLIP)
-    return out
+def _standardise_day(values: Floats, scores: Floats) -> None:
+    stocks, features = values.shape
+    count, mean, spread = np.zeros(features), np.zeros(features), np.zeros(features)
+    for stock in range(stocks):
+        for feature in range(features):
+            value = values[stock, feature]
+            count[feature] += np.isfinite(value)
+            mean[feature] += value if np.isfinite(value) else 0.0
+    for feature in range(features):
+        mean[feature] /= count[feature]
+    for stock in range(stocks):
+        for feature in range(features):
+            gap = values[stock, feature] - mean[feature]
+            spread[feature] += gap * gap if np.isfinite(gap) else 0.0
+    for feature in range(features):
+        deviation = np.sqrt(spread[feature] / count[feature])
+        spread[feature] = deviation if deviation > _LEAST_SPREAD * abs(mean[feature]) else np.nan
+    for stock in range(stocks):
+        for feature in range(features):
+            score = (values[stock, feature] - mean[feature]) / spread[feature]
+            scores[stock, feature] = min(max(score, -CLIP), CLIP) if np.isfinite(score) else 0.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,15 +91,19 @@ class Panel:
 
     @cached_property
     def features(self) -> Floats:
-        return standardise(self.raw, self.offsets)
+        features = standardise(self.raw, self.offsets)
+        release(self.raw)
+        return features
 
     @cached_property
     def days(self) -> CrossSections:
         hedged = self.features[:, self.hedged] if self.hedged else None
         volatility = self.signal("volatility")
-        return CrossSections.build(
+        days = CrossSections.build(
             self.offsets, self.stocks, self.loadings, self.dollar_neutral, volatility, hedged
         )
+        release(self.loadings)
+        return days
 
     @cached_property
     def turbulence(self) -> Floats:
@@ -113,19 +134,6 @@ class Panel:
                 vars(part)[name] = vars(self)[name][index]
         return part
 
-    @classmethod
-    def joined(cls, parts: Sequence[Panel]) -> Panel:
-        counts = np.concatenate([np.diff(part.offsets) for part in parts])
-        rows: dict[str, Any] = {
-            name: np.concatenate([getattr(part, name) for part in parts]) for name in _ROW_ARRAYS
-        }
-        return replace(
-            parts[0],
-            dates=parts[0].dates.append([part.dates for part in parts[1:]]),
-            offsets=np.append(0, np.cumsum(counts)),
-            **rows,
-        )
-
     def frame(self, values: Floats, columns: Sequence[str], symbols: Sequence[str]) -> pd.DataFrame:
         """(rows, columns) values, indexed by date and symbol."""
         index = pd.MultiIndex(
@@ -135,10 +143,20 @@ class Panel:
         )
         return pd.DataFrame(values, index.remove_unused_levels(), list(columns), copy=True)
 
-    def save(self, folder: Path) -> None:
+    def save(self, folder: Path, append: bool = False) -> None:
+        """Write these days, or with `append` add them to those that `folder` holds."""
+        if not append:
+            facts = {"groups": self.groups, "factors": self.factors, "neutral": self.dollar_neutral}
+            save_folder(folder, self[:0]._arrays(), facts)
+        stored_rows = np.load(folder / "offsets.npy")[-1]
+        for name, values in (self._arrays() | {"offsets": stored_rows + self.offsets[1:]}).items():
+            for first in range(0, len(values), _ROWS_IN_A_WRITE):
+                append_rows(folder / f"{name}.npy", values[first : first + _ROWS_IN_A_WRITE])
+                release(values)
+
+    def _arrays(self) -> dict[str, Any]:
         arrays = {name: getattr(self, name) for name in (*_ROW_ARRAYS, "offsets")}
-        facts = {"groups": self.groups, "factors": self.factors, "neutral": self.dollar_neutral}
-        save_folder(folder, {"dates": self.dates.to_numpy("datetime64[ns]"), **arrays}, facts)
+        return {"dates": self.dates.to_numpy("datetime64[ns]"), **arrays}
 
     @classmethod
     def load(cls, folder: Path) -> Panel:
