@@ -1,7 +1,7 @@
 """Threads over all cores. The kernels release the GIL, so no data is copied between workers."""
 
 import threading
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import TypeVar
 
@@ -18,7 +18,7 @@ _WORKER_NAME = "statarb-worker"
 
 def thread_map(
     function: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
-) -> Iterator[Result]:
+) -> Generator[Result, None, None]:
     """Yield `function(item)` in order. A call from inside a worker runs in that worker.
 
     BLAS is held to one thread, which avoids oversubscription and makes results independent of
