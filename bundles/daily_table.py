@@ -60,7 +60,7 @@ class DailyTable:
         stored = np.ascontiguousarray(self.stored(field, rows).T)
         if field == "volume":
             return stored.astype(float)
-        prices = stored * TICK
+        prices = np.multiply(stored, TICK, dtype=np.float64)
         prices[stored == 0] = np.nan
         return prices
 
