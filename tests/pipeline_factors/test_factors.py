@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import statsmodels.api as sm
+from regime_samples import THREE_STATES
 from scipy import stats
 from statsmodels.regression.rolling import RollingOLS
 from studies import small_bundle, small_market
@@ -18,11 +19,14 @@ from zipline_statarb.pipeline_factors import (
     FeatureSettings,
     RegimeSchedule,
     TotalReturn,
+    tiles,
 )
 from zipline_statarb.pipeline_factors.moments import moments
 from zipline_statarb.pipeline_factors.ou import ou_features
+from zipline_statarb.pipeline_factors.regime_model import RegimeModel, regime_features
 
 FF5 = ["mkt-rf", "smb", "hml", "rmw", "cma"]
+ONE_STATE = RegimeModel([[1.0]], [0.0], [-0.1], [1e-4])
 
 
 def tables(terms, first=400, last=700, bundle=None):
@@ -136,6 +140,25 @@ def test_moments_equal_scipy():
     np.testing.assert_allclose(moments(values), expected, rtol=1e-10)
 
 
+def test_windows_line_up_however_the_stocks_are_tiled(monkeypatch):
+    monkeypatch.setattr(tiles, "_CELLS_IN_A_TILE", 1000)
+    terms, models = feature_set(factors="ff3"), {2020: THREE_STATES, 2021: ONE_STATE}
+    features = terms.features(RegimeSchedule(models))
+    found = tables({name: features[name] for name in ("pre_res", "res_kurt", "r2", "pred_res")})
+    residuals = found["pre_res"]
+    for day in range(460, 700):
+        window = residuals.loc[day - 60 : day].to_numpy()
+        whole = np.isfinite(window).all(axis=0)
+        model = models[small_bundle().sessions[day + 1].year]
+        expected = {
+            "res_kurt": stats.kurtosis(window[-30:, whole]),
+            "r2": ou_features(window[-30:, whole].copy(), 252)[4],
+            "pred_res": regime_features(window[:, whole], model)[3],
+        }
+        for name, values in expected.items():
+            np.testing.assert_allclose(found[name].loc[day][whole], values, atol=1e-10)
+
+
 def test_dollar_volume_is_as_traded_across_splits_and_dividends():
     bars, found = (
         small_bundle().read_bars(),
@@ -189,6 +212,8 @@ def test_terms_work_with_ziplines_own():
         {
             "residual": terms.residual,
             "average": SimpleMovingAverage(inputs=[terms.residual], window_length=5),
+            "returns": TotalReturn(),
+            "weekly": TotalReturn().downsample("week_start"),
             "monthly": terms.residual.downsample("month_start"),
             "in monthly": terms._candidates.downsample("month_start"),
             "ranked": terms.ou.s_score.rank(mask=terms.universe),
@@ -198,6 +223,10 @@ def test_terms_work_with_ziplines_own():
     )
     assert (found["average"] - found["residual"].rolling(5).mean()).abs().max().max() < 1e-12
     assert 12 < found["monthly"].dropna(axis=1).iloc[:, 0].nunique() < 17
+    weeks = small_bundle().sessions[401:701].to_period("W")
+    returns = found["returns"].dropna(axis=1)
+    mondays = returns.groupby(weeks).transform("first")
+    pd.testing.assert_frame_equal(found["weekly"][returns.columns][5:], mondays[5:])
     assert found["in monthly"].eq(True).sum(axis=1).min() > 20
     pd.testing.assert_frame_equal(
         found["ranked"], found["s_score"].where(found["in"].eq(True)).rank(axis=1)

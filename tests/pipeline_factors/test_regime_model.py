@@ -90,6 +90,12 @@ def test_a_stock_is_unaffected_by_the_others_to_the_last_bit():
     np.testing.assert_array_equal(regime_features(window[:, ::-1], MODEL), alone[:, ::-1])
 
 
+def test_overlapping_windows_are_filtered_as_if_alone():
+    residuals = np.vstack([gappy_window(37), gappy_window(37, seed=1)])
+    alone = [regime_features(residuals[day : day + 61], MODEL) for day in range(62)]
+    np.testing.assert_array_equal(regime_features(residuals, MODEL, 61), np.hstack(alone))
+
+
 @pytest.mark.parametrize("outlier", [50 * 0.035, -1e6])
 def test_an_outlier_lands_in_the_wildest_state(outlier):
     window = simulate(MODEL, 61, 2, seed=0)
