@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from threadpoolctl import ThreadpoolController
 
 from zipline_statarb.arrays import Floats
 from zipline_statarb.bundles import Bundle
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.portfolio.book import Book
 from zipline_statarb.study.arms import Arm
 from zipline_statarb.study.feature_runs import FeatureRuns
 from zipline_statarb.study.legs import Memory
@@ -34,6 +37,8 @@ class Strategy:
         self._runs = FeatureRuns(bundle, settings, study.manifest["listed"])
         self._regimes = study.regime_schedule
         self._sessions = bundle.sessions
+        self._dates = self._sessions.to_numpy()
+        self._threads = ThreadpoolController().select(user_api="blas")
         self._panel_start = self._sessions.get_loc(study.data.panel.dates[0])
         periods = study.refits.periods
         self._starts = [self._panel_start + period.trading.start for period in periods]
@@ -46,6 +51,7 @@ class Strategy:
         self._chunk: Panel | None = None
         self._chunk_start = 0
         self._memory: Memory | None = None
+        self._remembers = any(leg.remembers for leg in self._legs)
         self._next_day: int | None = None
 
     def require_covered(self, first: pd.Timestamp, last: pd.Timestamp) -> None:
@@ -59,27 +65,33 @@ class Strategy:
     def weights(self, date: pd.Timestamp) -> Floats:
         """The target weights, by sid, that are decided at this session's close."""
         day = self._day(date)
-        if not any(leg.remembers for leg in self._legs):
+        if not self._remembers:
             self._next_day = day
         elif self._next_day is None or day < self._next_day:
             self._next_day = self._recall(day)
         for step in range(self._next_day, day + 1):
             today = self._features(step)
-            book, self._memory = self._legs[self._refit(step)].decide(today, self._memory)
+            book = self._decide(self._refit(step), today)
         self._next_day = day + 1
         weights = np.zeros(len(self.bundle.symbols))
         weights[today.stocks] = book.weights
         return weights
 
+    def _decide(self, refit: int, days: Panel) -> Book:
+        # A day's matrices are so small that BLAS's threads would do nothing but wait.
+        with self._threads.limit(limits=1):
+            book, self._memory = self._legs[refit].decide(days, self._memory)
+        return book
+
     def _day(self, date: pd.Timestamp) -> int:
-        sessions = self._sessions
-        day = int(sessions.searchsorted(date))
+        sessions, wanted = self._sessions, np.datetime64(date)
+        day = int(self._dates.searchsorted(wanted))
         if self._sealed_from <= day < len(sessions):
             raise StatarbError(
                 f"{date:%Y-%m-%d} is past the hold-out of {self.study.path}: end by "
                 f"{self.study.settings.holdout}, or open it with `statarb evaluate --holdout`."
             )
-        if not self._starts[0] <= day < self._end or sessions[day] != date:
+        if not self._starts[0] <= day < self._end or self._dates[day] != wanted:
             first, last = sessions[[self._starts[0], min(self._end, self._sealed_from) - 1]]
             raise StatarbError(
                 f"No model of {self.study.path} covers a decision on {date:%Y-%m-%d} out of "
@@ -89,7 +101,7 @@ class Strategy:
         return day
 
     def _refit(self, day: int) -> int:
-        return int(np.searchsorted(self._starts, day, "right")) - 1
+        return bisect_right(self._starts, day) - 1
 
     def _features(self, day: int) -> Panel:
         if self._chunk is None or not 0 <= day - self._chunk_start < len(self._chunk):
@@ -111,7 +123,7 @@ class Strategy:
         self._memory, first = self.study.memory_before(self.arm, refit), self._starts[refit]
         if first < reached:
             days = slice(first - self._panel_start, reached - self._panel_start)
-            _, self._memory = self._legs[refit].decide(panel[days], self._memory)
+            self._decide(refit, panel[days])
         if self._memory is not None:
             sids = pd.Index(self.bundle.symbols).get_indexer(self.study.data.symbols)
             self._memory = self._memory.renumbered(sids)
