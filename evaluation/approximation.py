@@ -20,6 +20,7 @@ from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables
 from zipline_statarb.inference import sharpe_ratio
 from zipline_statarb.models.base import Sample
 from zipline_statarb.models.ensemble import Ensemble
+from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.costs import BASIS_POINT
 from zipline_statarb.progress import step, track
 
@@ -28,9 +29,11 @@ _PATH_SEGMENTS = 2
 
 def shapley_tables(inquiry: Inquiry) -> Tables:
     cases = list(product(inquiry.trained_models(), _sampled_refits(inquiry)))
-    measures = [
-        _three_measures(inquiry, *case) for case in track(cases, "Sampling coalitions", len(cases))
-    ]
+    measures = each(lambda case: _slopes(inquiry, *case), cases, "Finding exact slopes")
+    for case, table in track(zip(cases, measures, strict=True), "Sampling coalitions", len(cases)):
+        worth = _worth(*_validation(inquiry, *case))
+        values = shapley_values(worth, len(table), inquiry.effort.coalitions)
+        table.insert(table.columns.get_loc("exact_slope"), "shapley", values)
     fits = [
         {
             "model": table["model"].iloc[0],
@@ -107,19 +110,18 @@ def _worth(ensemble: Ensemble, sample: Sample) -> Worth:
     return net_sharpe
 
 
-def _three_measures(inquiry: Inquiry, model: str, refit: int) -> pd.DataFrame:
+def _slopes(inquiry: Inquiry, model: str, refit: int) -> pd.DataFrame:
+    """Of net Sharpe by each multiplier: as attributions have it, and exactly."""
     study, names = inquiry.study, inquiry.study.data.panel.names
     ensemble, sample = _validation(inquiry, model, refit)
     gradient = sample.objective(ensemble.score(sample.features)).sharpe_gradient()
     first_order = study.refits.attribution(model, refit, "validation").metrics(_cost(inquiry))
-    coalitions = inquiry.effort.coalitions
     return pd.DataFrame(
         {
             "model": model,
             "refit": study.refit_dates[refit],
             "feature": names,
             "first_order": first_order["net_sharpe"][:-1],
-            "shapley": shapley_values(_worth(ensemble, sample), len(names), coalitions),
             "exact_slope": gradient @ ensemble.multiplier_slopes(sample.features),
         }
     )

@@ -22,7 +22,6 @@ from zipline_statarb.evaluation.universes import universe_tables
 from zipline_statarb.evaluation.verdict import verdict
 from zipline_statarb.inference import sharpe_interval
 from zipline_statarb.models.registry import model_class
-from zipline_statarb.parallel import each
 from zipline_statarb.storage import write_csv
 from zipline_statarb.study.study import SUMMARY_FILE, TABLES_FOLDER, Study
 
@@ -93,7 +92,7 @@ def _answers(inquiry: Inquiry) -> Tables:
         best = best_controls(tables["controls"])
         arms, controls = arms.join(best, on="arm"), best["best_control"].to_dict()
     # Last, because it counts the variants that the other questions have tried.
-    tables |= each(partial(correction_tables, inquiry), [controls], "Correcting for many trials")[0]
+    tables |= correction_tables(inquiry, controls)
     arms = arms.join(tables.pop("p_values"), on="arm")
     if controls:
         arms["control_p_adjusted"] = np.maximum(arms["control_p_adjusted"], arms["control_p"])

@@ -45,8 +45,11 @@ class RunAttribution:
     notes: tuple[str, ...]
 
 
-def attribute_run(run: Run) -> RunAttribution:
-    """The bridge needs only the run's folder. Some cuts also read its bundle or its study."""
+def attribute_run(run: Run, bundle: Bundle | None = None) -> RunAttribution:
+    """The bridge needs only the run's folder. Some cuts also read its bundle or its study.
+
+    `bundle` is what `run.open_bundle()` gave, if the caller already has that.
+    """
     notes = list(run.notes)
 
     def attempt(what: str, make: Callable[[], Cut]) -> Cut | None:
@@ -61,7 +64,7 @@ def attribute_run(run: Run) -> RunAttribution:
     cash = pd.DataFrame({"interest": lines["interest"].sum()}, [CASH])
     by_stock = _with_net(pd.concat([run.stocks, cash]).fillna(0.0), "symbol")
     by_sector = by_regime = by_feature = legs = beta = None
-    if bundle := attempt("cuts by sector, factor, regime or feature", run.open_bundle):
+    if bundle := bundle or attempt("cuts by sector, factor, regime or feature", run.open_bundle):
         by_sector = attempt("cut by sector", lambda: _by_sector(by_stock, bundle))
         legs = attempt("factor legs", lambda: factor_legs(run, bundle))
         beta = attempt("benchmark beta", lambda: benchmark_beta(run, bundle))

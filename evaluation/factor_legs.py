@@ -51,6 +51,12 @@ def factor_legs(run: Run, bundle: Bundle) -> pd.DataFrame:
     return legs.rename_axis("factor")
 
 
+def risk_factors(bundle: Bundle) -> pd.DataFrame | None:
+    """The bundle's factor returns without the riskless rate, if it has any."""
+    factors = None if bundle.factors is None else bundle.factors.drop(columns="rf", errors="ignore")
+    return None if factors is None or factors.columns.empty else factors
+
+
 def benchmark_beta(run: Run, bundle: Bundle) -> float:
     import empyrical
 
@@ -69,10 +75,11 @@ def _benchmark_returns(bundle: Bundle, first: pd.Timestamp, last: pd.Timestamp) 
 
 def _factor_returns(run: Run, bundle: Bundle) -> pd.DataFrame:
     """By session, NaN where there are none."""
-    factors = bundle.factors
-    if factors is None or factors.columns.drop("rf", errors="ignore").empty:
-        factors = _benchmark_returns(bundle, bundle.sessions[0], run.end).to_frame(bundle.benchmark)
-    return factors.drop(columns="rf", errors="ignore").reindex(bundle.sessions)
+    factors, sessions = risk_factors(bundle), bundle.sessions
+    if factors is None:
+        first = sessions[max(sessions.get_loc(run.start) - RISK_WINDOW, 0)]
+        factors = _benchmark_returns(bundle, first, run.end).to_frame(bundle.benchmark)
+    return factors.reindex(sessions)
 
 
 def _exposures(run: Run, bundle: Bundle, factors: pd.DataFrame) -> pd.DataFrame:

@@ -19,6 +19,7 @@ from zipline_statarb.inference import (
     step_m,
     superior_predictive_ability,
 )
+from zipline_statarb.parallel import each
 from zipline_statarb.study.trials import read_trials, trial_name
 
 EARNS, BEATS_BASELINE, BEATS_CONTROL = "earns", "beats its baseline", "beats its best control"
@@ -54,25 +55,30 @@ class Family:
 
 def correction_tables(inquiry: Inquiry, best_control: Mapping[str, str]) -> Tables:
     """`p_values` is by arm, and is joined to the arms' other figures."""
-    elsewhere = other_trials(inquiry)
+    elsewhere = _other_trials(inquiry)
     families = _families(inquiry, best_control, elsewhere)
     draws = inquiry.effort.draws
-    p_values = {question: family.p_values(draws) for question, family in families.items()}
-    rows = [_many_arms(name, families[name], found, draws) for name, found in p_values.items()]
+
+    def ask(question: str) -> tuple[pd.DataFrame, dict[str, object]]:
+        found = families[question].p_values(draws)
+        return found, _many_arms(question, families[question], found, draws)
+
+    by_arm, rows = zip(*each(ask, families, "Correcting for many trials"), strict=True)
+    p_values = dict(zip(families, by_arm, strict=True))
     columns = {"net_sharpe_p": p_values[EARNS]["p"]}
     prefixes = {EARNS: "net_sharpe", BEATS_BASELINE: "gain", BEATS_CONTROL: "control"}
     columns |= {f"{prefixes[name]}_p_adjusted": p["p_adjusted"] for name, p in p_values.items()}
     trials = _trials(inquiry, families[EARNS], elsewhere)
     return {
         "p_values": pd.DataFrame(columns),
-        "many_arms": pd.DataFrame(rows),
+        "many_arms": pd.DataFrame(list(rows)),
         "trials": trials,
         "deflated_sharpe": _deflated(inquiry, families[EARNS].arms, trials),
         **_overfitting(inquiry, families[EARNS].arms),
     }
 
 
-def other_trials(inquiry: Inquiry) -> pd.DataFrame:
+def _other_trials(inquiry: Inquiry) -> pd.DataFrame:
     """The ledger's rows, less this study's own arms."""
     study = inquiry.study
     ledger = read_trials(study.bundle_name, through=study.decision_dates[-1])

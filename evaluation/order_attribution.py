@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -17,11 +17,9 @@ from zipline_statarb.evaluation.rows_by_day import RowsByDay
 from zipline_statarb.evaluation.run import ORDER_CHARGES, TRADING_LINES, Run
 from zipline_statarb.execution.tape import read_days
 from zipline_statarb.progress import track
+from zipline_statarb.study.experiment import BOOK_RULES
+from zipline_statarb.study.study import Study
 
-if TYPE_CHECKING:
-    from zipline_statarb.study import Study
-
-BOOK_RULES = "book rules"
 # The part of an order that no change in weight asked for.
 DRIFT = "drift and catch-up"
 _OTHER_LINES = ["limits", "rounding", "held_back", "unfilled", "borrow", "interest"]

@@ -9,6 +9,7 @@ import pandas as pd
 
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.evaluation.bridge import UNKNOWN
+from zipline_statarb.evaluation.factor_legs import risk_factors
 from zipline_statarb.reports import plots
 from zipline_statarb.reports.blocks import Block, Chart, Note
 from zipline_statarb.reports.figures import periods
@@ -111,16 +112,15 @@ def _intended(weights: pd.DataFrame, track: Track) -> Iterator[Block]:
 
 
 def _realised(track: Track) -> Iterator[Block]:
-    if track.bundle is None or track.bundle.factors is None:
+    if track.bundle is None or (factors := risk_factors(track.bundle)) is None:
         return
-    factors = track.bundle.factors.drop(columns="rf", errors="ignore")
     factors = factors.reindex(track.returns.index).dropna()
     betas = {}
     for period, days in factors.groupby(periods(factors.index)):
         if len(days) >= _FEWEST_DAYS_FOR_BETAS:
             design = np.column_stack([np.ones(len(days)), days])
             betas[period] = np.linalg.lstsq(design, track.returns["gross"][days.index])[0][1:]
-    if betas and len(factors.columns):
+    if betas:
         caption = (
             "Betas of gross returns on the bundle's factors, fitted in each period. A hedge built "
             "on estimated loadings leaves some exposure behind."

@@ -91,7 +91,9 @@ class Track:
 
     @cached_property
     def attribution(self) -> RunAttribution | None:
-        return attribute_run(self.run) if self.run and not self.run.fills.empty else None
+        if self.run is None or self.run.fills.empty:
+            return None
+        return attribute_run(self.run, self.bundle)
 
     def sharpe(self, days: slice = slice(None)) -> tuple[float, float]:
         """Net, and its standard error."""
@@ -114,10 +116,12 @@ class Track:
 
     @cached_property
     def bundle(self) -> Bundle | None:
-        if self.research:
-            return self.research.bundle
+        """Checking a bundle reads all of it, so a run shares its study's where it can."""
+        research, run = self.research, self.run
+        if research and (not run or run.manifest["bundle"] == research.study.manifest["bundle"]):
+            return research.bundle
         with suppress(StatarbError):
-            return self.run.open_bundle() if self.run else None
+            return run.open_bundle() if run else None
         return None
 
 

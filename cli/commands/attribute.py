@@ -158,7 +158,8 @@ def _print_order(result: OrderExplanation) -> None:
     )
     causes = result.causes[result.causes[["before", "after", "value"]].fillna(0).any(axis=1)]
     print_columns(causes.reset_index(), "Each feature's part of the weight and the order", _CAUSES)
-    if result.notes:
-        click.echo()
+    click.echo()
+    if (causes["share"].abs() > 1.01).any():
+        print_note("The causes pulled both ways: their signed shares add up to 100%.")
     for note in result.notes:
         print_note(note)

@@ -15,6 +15,7 @@ from zipline_statarb.portfolio import remove_factors
 
 def test_an_ic_is_spearmans_correlation_with_a_later_residual_return():
     sample = planted_sample(0, 30, [5e-3, 0], [0.9, 0.9])
+    sample.features[:, 1] = sample.features[:, 1].round(1)  # so that there are ties
     found = information_coefficients(sample, 60)
     features = sample.features.reshape(30, 60, 2)
     residuals = remove_factors(sample.objective.returns, sample.objective.days).reshape(30, 60)
