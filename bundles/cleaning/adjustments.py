@@ -63,10 +63,8 @@ def _drop_disagreements(history: History, findings: Findings) -> None:
     if "adj_close" not in history:
         return
     steps, noise = factor_steps(history["adj_close"], history["close"])
-    if (
-        np.median(noise * np.minimum(history["close"], history["adj_close"].clip(1e-9)).clip(0, 5))
-        > 0.1
-    ):
+    rounding = noise * np.minimum(history["close"], history["adj_close"]).clip(max=5)
+    if (rounding > 0.1).mean() > 0.5:
         raise StatarbError(
             f"{history.symbol}'s adjusted close does not follow its close: check the columns, "
             "or leave it out with --column adj_close=."
@@ -127,6 +125,8 @@ def _undo_splits(history: History, basis: Basis) -> tuple[Array, bool]:
         decided = votes.sum() and basis.stated is None
         others = votes.sum() > 0 if decided else basis.includes_splits(history)
     applied = (votes > 0) | (unclear & others)
+    if not (applied.any() or others):
+        return np.ones(len(split)), bool((votes < 0).any())
     factor = _later(np.where(applied, split, 1)) * (history.later_split if others else 1)
     history.scale(factor)
     history.values["volume"] = history["volume"] / factor
@@ -138,7 +138,7 @@ def _read_factor(history: History, adjusted: Array, findings: Findings) -> bool:
     close, split = history["close"], history["split"]
     steps, noise = factor_steps(adjusted, close)
     steps -= np.log(split)
-    if np.median(noise) > 5e-4:
+    if (noise > 5e-4).mean() > 0.5:
         steps = _gather_small_steps(steps, noise)
     moves, found = history.moves() + np.log(split), False
     # Returns add a dividend to the day's close. Adjusted closes take it off the one before.

@@ -12,6 +12,7 @@ from zipline_statarb.bundles.market import Array
 ENOUGH = 3.0
 CERTAIN = 8.0
 _BLOCK = 50
+_LEAST_NOISE = 2e-5
 
 
 def miss(moves: Array, bar: int, expected_fall: float) -> float:
@@ -29,8 +30,11 @@ def odds_of_falls(moves: Array, bars: NDArray[np.intp], falls: Array, otherwise:
 
 def split_votes(history: History) -> NDArray[np.int_]:
     """For each bar with a split: 1 if prices are adjusted for it, -1 if not, 0 if it is unclear."""
-    votes, moves = np.zeros(len(history.days), int), history.moves()
-    for bar in (np.flatnonzero(history["split"][1:] != 1) + 1).tolist():
+    votes, bars = np.zeros(len(history.days), int), np.flatnonzero(history["split"][1:] != 1) + 1
+    if not len(bars):
+        return votes
+    moves = history.moves()
+    for bar in bars.tolist():
         fall = np.log(history["split"][bar])
         level, fallen = miss(moves, bar, 0), miss(moves, bar, fall)
         if abs(fall) > 6 * volatility(moves[0], bar) and min(level, fallen) < abs(fall) / 3:
@@ -51,18 +55,19 @@ def rounded_to_cents(prices: Array) -> bool:
 def factor_steps(adjusted: Array, close: Array) -> tuple[Array, Array]:
     """Each bar's log change in adjusted / close, and how much of it may be rounding."""
     factor = np.log(adjusted / close)
-    known = np.flatnonzero(~np.isnan(factor))
-    steps, noise = np.zeros(len(close)), np.full(len(close), 2e-5)
-    steps[known[1:]] = np.diff(factor[known])
+    known = ~np.isnan(factor)
+    steps, moved = np.zeros(len(close)), np.zeros(len(close), bool)
+    steps[known] = np.diff(factor[known], prepend=factor[known][:1])
+    moved[known] = np.diff(close[known], prepend=close[known][:1]) != 0
     # The factor is constant on most days, so its ordinary change is the file's rounding.
-    moved = known[1:][np.diff(close[known]) != 0]
-    if len(moved) >= 5:
-        sizes = np.abs(steps[moved])
+    sizes, noise = np.abs(steps[moved]), np.full(len(close), _LEAST_NOISE)
+    if len(sizes) >= 5:
         blocks = np.pad(sizes, (0, -len(sizes) % _BLOCK), "reflect").reshape(-1, _BLOCK)
-        usual = np.pad(np.sort(blocks, axis=1)[:, _BLOCK * 3 // 4], 1, "edge")
-        nearby = np.maximum(usual[1:-1], np.maximum(usual[2:], usual[:-2]))
-        block = np.minimum(moved.searchsorted(np.arange(len(close))) // _BLOCK, len(nearby) - 1)
-        noise = np.maximum(noise, 3.5 * nearby[block])
+        usual = np.sort(blocks, axis=1)[:, _BLOCK * 3 // 4]
+        nearby = usual.take(np.arange(len(usual)) + np.c_[[-1, 0, 1]], mode="clip").max(axis=0)
+        ends = np.flatnonzero(moved)[_BLOCK - 1 : -1 : _BLOCK] + 1
+        days = np.diff([0, *ends.tolist(), len(close)])
+        noise = np.maximum(3.5 * nearby, _LEAST_NOISE).repeat(days)
     return steps, noise
 
 

@@ -4,6 +4,7 @@ A repair removes a move or makes a gap. None invents a price, and none adds a re
 """
 
 from collections.abc import Iterable
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,8 +71,12 @@ class _Activity:
     """A bar's traded value over the recent usual. News brings volume, and faults do not."""
 
     def __init__(self, history: History) -> None:
-        self._shares = history["volume"] / history["split"].cumprod()
+        self._volume, self._split = history["volume"], history["split"].copy()
         self._value = history["volume"] * history["close"]
+
+    @cached_property
+    def _shares(self) -> Array:
+        return self._volume / self._split.cumprod()
 
     def at(self, bar: int) -> float:
         return self._relative(self._value, bar)
@@ -104,11 +109,13 @@ def _drop_fillers(history: History, findings: Findings) -> None:
 def _correct_actions(history: History, findings: Findings) -> None:
     """Where an action leaves a false return, try each way that vendors get one wrong."""
     split, dividend = history["split"], history["dividend"]
-    moves, returns, payouts = history.moves(), history.returns(), history.payouts()
-    least = 0.1 if "dividend" in history.columns else 0.03
+    payouts, least = history.payouts(), 0.1 if "dividend" in history.columns else 0.03
     # A price that did not trade cannot show an action.
     traded = (history["volume"] != 0) | (payouts >= 1)
-    for bar in np.flatnonzero(((split != 1) | (payouts > least)) & traded).tolist():
+    if not (bars := np.flatnonzero(((split != 1) | (payouts > least)) & traded).tolist()):
+        return
+    moves, returns = history.moves(), history.returns()
+    for bar in bars:
         ratio, payout = split[bar], payouts[bar]
         stated = miss(returns, bar, 0)
         # A split and a large distribution on one day are usually one spin-off, counted twice.
@@ -225,5 +232,9 @@ def _drop_bad_opens(history: History, findings: Findings) -> None:
 
 def _in_long_runs(repeated: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Which repeats belong to a run of at least _STALE_RUN equal values."""
-    run = (~repeated).cumsum()
-    return repeated & (np.bincount(run)[run] >= _STALE_RUN)
+    repeats = np.flatnonzero(repeated)
+    run = (np.diff(repeats, prepend=-2) > 1).cumsum()
+    long = np.zeros(len(repeated), bool)
+    # A run counts the value that its repeats follow, if there is one.
+    long[repeats] = np.bincount(run)[run] + (repeats != np.arange(len(repeats))) >= _STALE_RUN
+    return long

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,7 @@ from zipline_statarb.cli.printing import (
     print_note,
     print_table,
 )
+from zipline_statarb.collector import collector_paused
 
 if TYPE_CHECKING:
     from zipline_statarb.bundles import IngestSummary
@@ -57,8 +59,10 @@ def _column_names(_: Any, __: Any, pairs: tuple[str, ...]) -> dict[str, str]:
 @json_option
 def command(name: str, prices: Path, as_json: bool, **options: Any) -> None:
     """Make the bundle NAME from a file, folder or zip of daily PRICES."""
-    from zipline_statarb.bundles import ingest
+    with collector_paused():
+        from zipline_statarb.bundles import ingest
 
+        gc.freeze()
     summary = ingest(name, prices, **options)
     if as_json:
         print_json(vars(summary))

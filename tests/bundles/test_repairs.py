@@ -5,6 +5,7 @@ from markets import PRICES, quiet_stock, read, returns_of
 
 from zipline_statarb.bundles import simulate_market
 from zipline_statarb.bundles.vendor_files import yahoo_frame
+from zipline_statarb.errors import StatarbError
 
 DAY = 100
 
@@ -176,3 +177,11 @@ def test_later_data_changes_no_earlier_bar():
     cut = {s: rows[rows["Date"] <= bars.sessions[300]] for s, rows in stocks.items()}
     early = returns_of(read(cut, adjusted="splits")[0].bars)
     pd.testing.assert_frame_equal(early, returns_of(whole).iloc[:301][early.columns], atol=1e-9)
+
+
+@pytest.mark.parametrize("blank_cells", [0, 1])
+def test_another_stocks_adjusted_close_is_refused(blank_cells):
+    stock = quiet_stock().assign(adj_close=quiet_stock(seed=1)["close"])
+    stock.loc[stock.index[:blank_cells], "adj_close"] = np.nan
+    with pytest.raises(StatarbError, match="does not follow its close"):
+        read({"KO": stock})
