@@ -7,13 +7,18 @@ from collections.abc import Iterator, Sequence
 import pandas as pd
 
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.evaluation.inquiry import Inapplicable, Inquiry, Tables, has_multipliers
+from zipline_statarb.evaluation.inquiry import (
+    Inapplicable,
+    Inquiry,
+    Returns,
+    Tables,
+    has_multipliers,
+)
 from zipline_statarb.evaluation.placebos import placebo_returns
 from zipline_statarb.inference import factor_alpha
 from zipline_statarb.inference.series import FEWEST_DAYS
 from zipline_statarb.portfolio.costs import BASIS_POINT
 from zipline_statarb.study.arms import Arm
-from zipline_statarb.study.experiment import Experiment
 from zipline_statarb.study.study import Study
 from zipline_statarb.study.summary import summarise
 
@@ -29,21 +34,17 @@ def arm_table(inquiry: Inquiry) -> pd.DataFrame:
         table = pd.concat([table, summarise(study, added)[0]], ignore_index=True)
     traded = table["turnover"].where(table["turnover"] > 0) * inquiry.year
     table["break_even_bps"] = table["gross_mean"] / traded / BASIS_POINT
-    return table.join(gains_over_baselines(inquiry, study, inquiry.arms), on="arm")
+    return table.join(gains_over_baselines(inquiry, study.returns, inquiry.arms), on="arm")
 
 
 def gains_over_baselines(
-    inquiry: Inquiry,
-    experiment: Experiment,
-    arms: Sequence[Arm],
-    baselines: Experiment | None = None,
-    days: slice = slice(None),
+    inquiry: Inquiry, returns: Returns, arms: Sequence[Arm], baselines: Returns | None = None
 ) -> pd.DataFrame:
     """By the name of each arm that has multipliers."""
-    tested, baselines = list(filter(has_multipliers, arms)), baselines or experiment
+    tested, baselines = list(filter(has_multipliers, arms)), baselines or returns
     gains = inquiry.gains(
-        [experiment.returns(arm)["net"].loc[days] for arm in tested],
-        [baselines.returns(arm.model)["net"].loc[days] for arm in tested],
+        [returns(arm)["net"] for arm in tested],
+        [baselines(Arm(arm.model))["net"] for arm in tested],
     )
     return gains.set_axis(pd.Index([str(arm) for arm in tested], dtype=object))
 
@@ -96,7 +97,8 @@ def holdout_table(inquiry: Inquiry, opened: Study) -> pd.DataFrame:
     )
     if table["days"].iloc[0] < FEWEST_DAYS:
         return table
-    return table.join(gains_over_baselines(inquiry, opened, inquiry.arms, days=sealed), on="arm")
+    gains = gains_over_baselines(inquiry, lambda arm: books[str(arm)].loc[sealed], inquiry.arms)
+    return table.join(gains, on="arm")
 
 
 def _periods(returns: pd.DataFrame) -> Iterator[tuple[str, pd.DataFrame]]:

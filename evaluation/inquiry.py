@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from typing import TYPE_CHECKING
@@ -25,6 +25,8 @@ if TYPE_CHECKING:
     from zipline_statarb.bundles import Bundle
 
 Tables = dict[str, pd.DataFrame]
+# An arm's daily returns, as from `Experiment.returns`.
+Returns = Callable[[Arm], pd.DataFrame]
 
 _NO_MODEL = "The study has only the threshold rule, which has no features to weigh."
 

@@ -21,6 +21,7 @@ from zipline_statarb.evaluation.inquiry import (
 from zipline_statarb.evaluation.retraining import penalised_models
 from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.settings import BookRules
+from zipline_statarb.progress import track
 from zipline_statarb.study.arms import CONTROLS, Arm
 from zipline_statarb.study.controls import PENALTIES_BPS, matching_amount, slowed
 from zipline_statarb.study.legs import Leg
@@ -109,8 +110,6 @@ def control_tables(inquiry: Inquiry) -> Tables:
         if model in penalised:
             slowest = min((arm for arm in slower if arm.model == model), key=turnover.__getitem__)
             dials[model, "penalty"] = Dial(inquiry, model, "penalty", turnover[slowest])
-            # This trains nearly all that the other arms need, which would otherwise race to.
-            study.legs(replace(slowest, control="penalty"))
     tables = {"frontier": _frontier(inquiry, list(dials.values()))}
     controls = [
         replace(arm, control=control)
@@ -143,6 +142,9 @@ def _controls(
     if not controls:
         raise Inapplicable("No arm trades less than its baseline, so there is nothing to match.")
     study = inquiry.study
+    # One at a time, with its refits sharing the cores: controls would race to do the same work.
+    for control in track(controls, "Calibrating the controls", len(controls)):
+        study.legs(control)
 
     def match(control: Arm) -> list[tuple[Arm, str, pd.DataFrame]]:
         dial = dials[control.model, str(control.control)]

@@ -15,15 +15,16 @@ from zipline_statarb.evaluation.feature_evidence import persistence
 from zipline_statarb.evaluation.inquiry import (
     Inapplicable,
     Inquiry,
+    Returns,
     Tables,
     Trial,
     has_multipliers,
 )
+from zipline_statarb.models.threshold import THRESHOLD_RULE
 from zipline_statarb.parallel import each
 from zipline_statarb.portfolio.costs import BASIS_POINT
 from zipline_statarb.portfolio.settings import Execution
 from zipline_statarb.study.arms import Arm
-from zipline_statarb.study.experiment import Experiment
 
 _ETAS = (0.1, 0.25, 0.5, 1.0)
 _BOUNDS = ((0.0, 3.0), (0.0, 1.5), (0.5, 2.0), (0.0, 10.0))
@@ -37,9 +38,9 @@ class Case:
     """Some arms under changed settings. A `choice` could be adopted, and so counts as tried."""
 
     labels: Mapping[str, Any]
-    experiment: Experiment
+    returns: Returns
     arms: Sequence[Arm]
-    baselines: Experiment
+    baselines: Returns
     choice: bool
 
 
@@ -55,14 +56,45 @@ def variant_tables(inquiry: Inquiry) -> Tables:
         f"quantile {_QUANTILE}": {"quantile": _QUANTILE, "top_k": None},
     }
     plain = [arm for arm in inquiry.arms if arm.transform == "magnitude" and not arm.control]
-    cases = [_case(inquiry, {"variant": name}, plain, **books[name]) for name in books]
+    cases = _other_books(inquiry, books, plain)
     if multiplied := list(filter(has_multipliers, plain)):
         name = "one regime" if split else "by regime"
         cases.append(_case(inquiry, {"variant": name}, multiplied, by_regime=not split))
     if "linear" in inquiry.models:
         linear = [Arm("linear", rule) for rule in (None, "own", "stabilised")]
-        cases.append(Case({"variant": "linear"}, inquiry.study, linear, inquiry.study, True))
+        returns = inquiry.study.returns
+        cases.append(Case({"variant": "linear"}, returns, linear, returns, True))
     return {"variants": _measure(inquiry, cases, "Trading the variants")}
+
+
+def _other_books(
+    inquiry: Inquiry, books: Mapping[str, Mapping[str, Any]], arms: Sequence[Arm]
+) -> list[Case]:
+    """A case for each change to the book's rules. Scores stay as they are, so are found once."""
+    study = inquiry.study
+    varied = {name: study.varied(**changes) for name, changes in books.items()}
+
+    def trade(arm: Arm) -> dict[str, pd.DataFrame]:
+        if arm.model == THRESHOLD_RULE:
+            return {name: other.returns(arm) for name, other in varied.items()}
+        scores = [
+            leg.model.score(leg.inputs(study.trading_panel(refit)))
+            for refit, leg in enumerate(study.legs(arm))
+            if leg.model
+        ]
+        return {
+            name: inquiry.trade(scores, [leg.rules for leg in other.legs(arm)])
+            for name, other in varied.items()
+        }
+
+    traded = dict(zip(arms, each(trade, arms, "Trading other books"), strict=True))
+    cases = []
+    for name, other in varied.items():
+        returns = {arm: traded[arm][name] for arm in arms}.__getitem__
+        cases.append(
+            Case({"variant": name}, returns, arms, returns, other.settings != study.settings)
+        )
+    return cases
 
 
 def sensitivity_tables(inquiry: Inquiry) -> Tables:
@@ -94,9 +126,7 @@ def cost_grid_tables(inquiry: Inquiry) -> Tables:
     cases = [_case(inquiry, {"assumed_bps": c}, arms, attribution_cost_bps=c) for c in costs]
     each(lambda case: _count(inquiry, case), cases, "Varying the cost that attributions assume")
     books = [(arm.model, np.nan, inquiry.study.returns(arm.model)) for arm in arms] + [
-        (str(arm), case.labels["assumed_bps"], case.experiment.returns(arm))
-        for arm in arms
-        for case in cases
+        (str(arm), case.labels["assumed_bps"], case.returns(arm)) for arm in arms for case in cases
     ]
     rows = []
     for name, assumed, returns in books:
@@ -117,35 +147,36 @@ def seed_tables(inquiry: Inquiry) -> Tables:
         for arm in inquiry.arms
         if arm.model in models and (arm.transform == "magnitude" or arm in inquiry.compared)
     ]
+    seeds = inquiry.study.each_seed()
     cases = [
-        Case({"seed": seed}, alone, arms, alone, True)
-        for seed, alone in inquiry.study.each_seed().items()
+        Case({"seed": seed}, alone.returns, arms, alone.returns, True)
+        for seed, alone in seeds.items()
     ]
 
-    def persistence_of(case: Case) -> pd.DataFrame:
-        return persistence(case.experiment, [inquiry.focus.model]).assign(**case.labels)
+    def persistence_of(seed: int) -> pd.DataFrame:
+        return persistence(seeds[seed], [inquiry.focus.model]).assign(seed=seed)
 
-    lasting = pd.concat(each(persistence_of, cases, "Attributing each seed"), ignore_index=True)
+    lasting = pd.concat(each(persistence_of, seeds, "Attributing each seed"), ignore_index=True)
     return {"seeds": _measure(inquiry, cases, "Trading each seed"), "seed_persistence": lasting}
 
 
 def _case(inquiry: Inquiry, labels: Mapping[str, Any], arms: Sequence[Arm], **changes: Any) -> Case:
     study = inquiry.study
     if study.settings.changed(**changes) == study.settings:
-        return Case(labels, study, arms, study, False)
+        return Case(labels, study.returns, arms, study.returns, False)
     varied = study.varied(**changes)
     same_baselines = set(changes) <= set(MultiplierSettings.model_fields)
     # When orders fill is a fact about the trader, not something to choose by its result.
     choice = "execution" not in changes
-    return Case(labels, varied, arms, study if same_baselines else varied, choice)
+    return Case(labels, varied.returns, arms, (study if same_baselines else varied).returns, choice)
 
 
 def _count(inquiry: Inquiry, case: Case) -> None:
     label = " ".join(f"{name} {value}" for name, value in case.labels.items())
     for arm in case.arms:
-        net = case.experiment.returns(arm)["net"]
-        if case.choice and not (case.experiment is inquiry.study and arm in inquiry.arms):
-            baseline = case.baselines.returns(arm.model)["net"] if has_multipliers(arm) else None
+        net = case.returns(arm)["net"]
+        if case.choice and not (case.returns == inquiry.study.returns and arm in inquiry.arms):
+            baseline = case.baselines(Arm(arm.model))["net"] if has_multipliers(arm) else None
             inquiry.tried[f"{arm}, {label}"] = Trial(net, baseline)
 
 
@@ -153,10 +184,10 @@ def _measure(inquiry: Inquiry, cases: Sequence[Case], description: str) -> pd.Da
     def table(case: Case) -> pd.DataFrame:
         _count(inquiry, case)
         rows = [
-            {**case.labels, "arm": str(arm), **inquiry.figures(case.experiment.returns(arm))}
+            {**case.labels, "arm": str(arm), **inquiry.figures(case.returns(arm))}
             for arm in case.arms
         ]
-        gains = gains_over_baselines(inquiry, case.experiment, case.arms, case.baselines)
+        gains = gains_over_baselines(inquiry, case.returns, case.arms, case.baselines)
         return pd.DataFrame(rows).join(gains, on="arm")
 
     return pd.concat(each(table, cases, description), ignore_index=True)
