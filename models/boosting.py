@@ -42,8 +42,18 @@ class XGB(Model):
         return Forest.from_json(self.booster)
 
     @classmethod
-    def fit(cls, training: Sample, validation: Sample, settings: ModelSettings, seed: int) -> Self:
-        start = _slow_start(training, validation, settings, seed)
+    def fit(
+        cls,
+        training: Sample,
+        validation: Sample,
+        settings: ModelSettings,
+        seed: int,
+        linear: Linear | None = None,
+    ) -> Self:
+        """`linear` is `Linear.fit` of the same arguments, for a caller that has it already."""
+        if linear is None and starts_from_linear(training, settings):
+            linear = Linear.fit(training, validation, settings, seed)
+        start = _scaled(linear or _constant(training), training)
         samples = training.at_speed(start.speed), validation.at_speed(start.speed)
         return cls(start, boost(start, *samples, settings, seed))
 
@@ -65,13 +75,19 @@ class XGB(Model):
         return cls(Linear.load(path), load_arrays(path)["booster"].tobytes())
 
 
-def _slow_start(training: Sample, validation: Sample, settings: ModelSettings, seed: int) -> Linear:
-    """The start, scaled so that its projected scores average 1 in size."""
-    count, days = training.features.shape[1], training.objective.days
-    start = Linear(np.append(np.zeros(count), 1).astype(np.float32), np.array([count, 1]))
-    if settings.learn_speed or not remove_factors(start.score(training.features), days).any():
-        start = Linear.fit(training, validation, settings, seed)
-    size = np.abs(remove_factors(start.score(training.features), days)).mean()
+def starts_from_linear(training: Sample, settings: ModelSettings) -> bool:
+    ones = np.ones(len(training.features))
+    return settings.learn_speed or not remove_factors(ones, training.objective.days).any()
+
+
+def _constant(training: Sample) -> Linear:
+    count = training.features.shape[1]
+    return Linear(np.append(np.zeros(count), 1).astype(np.float32), np.array([count, 1]))
+
+
+def _scaled(start: Linear, training: Sample) -> Linear:
+    """So that its projected scores average 1 in size."""
+    size = np.abs(remove_factors(start.score(training.features), training.objective.days)).mean()
     return Linear(start.parameters / np.float32(size or 1), start.sizes, start.speed)
 
 

@@ -9,6 +9,9 @@ from zipline_statarb.models.network import FFN, Linear
 from zipline_statarb.models.threshold import THRESHOLD_RULE
 
 BUILT_IN: dict[str, type[Model]] = {"ffn": FFN, "xgb": XGB, "linear": Linear}
+_TREE_SETTINGS = {"trees", "tree_patience", "tree_depth", "tree_step"}
+# Changing one of these does not train the model again.
+UNUSED_SETTINGS = {"ffn": _TREE_SETTINGS, "xgb": {"hidden"}, "linear": {"hidden", *_TREE_SETTINGS}}
 
 # Filled by an extension module. A study stores only the names, so opening one runs no code.
 _custom_models: dict[str, type[Model]] = {}

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,8 @@ import pandas as pd
 
 from zipline_statarb.arrays import Floats
 from zipline_statarb.attribution.multipliers import rule_multipliers
-from zipline_statarb.attribution.tables import BASE_VALUE, attribution_table
-from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.attribution.tables import BASE_VALUE
+from zipline_statarb.errors import StatarbError
 from zipline_statarb.models.threshold import THRESHOLD_RULE
 from zipline_statarb.portfolio.book import Book
 from zipline_statarb.portfolio.ledger import account_returns
@@ -22,13 +22,13 @@ from zipline_statarb.portfolio.prices import fill_delay
 from zipline_statarb.portfolio.settings import BookRules
 from zipline_statarb.study.arms import Arm
 from zipline_statarb.study.controls import control_legs
+from zipline_statarb.study.explanations import Explanations
 from zipline_statarb.study.legs import REGIMES, Leg, Memory
 from zipline_statarb.study.panel import Panel
 from zipline_statarb.study.refits import Refits, Span
 from zipline_statarb.study.settings import StudySettings
 
 BOOK_RULES = "book rules"
-_LEAST_REGIME_DAYS = 40
 
 
 class Experiment:
@@ -75,8 +75,7 @@ class Experiment:
     @property
     def refit_dates(self) -> pd.DatetimeIndex:
         """Each refit's first decision."""
-        starts = [period.trading.start for period in self.refits.periods]
-        return self.data.panel.dates[starts].rename("refit")
+        return self.refits.dates
 
     @cached_property
     def traded(self) -> Panel:
@@ -137,16 +136,15 @@ class Experiment:
             panel.features if standardised else panel.raw, panel.names, self.data.symbols
         )
 
-    def loadings(self, start: Any = None, end: Any = None) -> pd.DataFrame:
-        panel = self.data.panel[self.data.panel.dates.slice_indexer(start, end)]
-        return panel.frame(panel.loadings, panel.factors, self.data.symbols)
-
     def regimes(self) -> pd.Series:
         """Each decision date's regime: turbulent where the median stock's volatility is above its
         median over that refit's training days.
         """
-        refits = range(len(self.refits.periods))
-        above = [self.trading_panel(r).turbulence > self._calm_up_to(r) for r in refits]
+        above = [
+            self.data.panel.turbulence[period.trading.start : period.trading.stop]
+            > self.refits.calm_up_to(refit)
+            for refit, period in enumerate(self.refits.periods)
+        ]
         labels = np.take(REGIMES, np.concatenate(above).astype(int))
         return pd.Series(labels, self.decision_dates, name="regime")
 
@@ -154,36 +152,10 @@ class Experiment:
         self, model: str | None = None, span: Span = "trading", by: str = "feature"
     ) -> pd.DataFrame:
         """An `attribution_table` for each refit, by "feature" or by "group", at λ = 1."""
-        name = self._trained(model)
-        if span not in ("validation", "trading"):
-            raise unknown("span", span, ["validation", "trading"])
-        if by not in ("feature", "group"):
-            raise unknown("grouping", by, ["feature", "group"])
-        groups = self.data.panel.groups
-        labels = [*(groups if by == "feature" else groups.values()), BASE_VALUE]
-        parts = list(dict.fromkeys(labels))
-        membership = np.equal.outer(labels, parts).astype(float)
-        tables = {}
-        for refit, date in enumerate(self.refit_dates):
-            found = self.refits.attribution(name, refit, span)
-            if len(found.gross) > 1:
-                tables[date] = attribution_table(
-                    found.grouped(membership), parts, self._assumed_cost
-                )
-        return pd.concat(tables, names=["refit", by])
+        return self._explanations.tables(self._trained(model), span, by)
 
-    def regime_attributions(self, model: str, refit: int, span: Span = "validation") -> Floats:
-        """Net-Sharpe attributions, (REGIMES, features). NaN for a regime with under 40 days."""
-        found = self.refits.attribution(self._trained(model), refit, span)
-        end = self.refits.window(refit, span).end
-        turbulent = self.data.panel.turbulence[end - len(found.gross) : end] > self._calm_up_to(
-            refit
-        )
-        values = np.full((len(REGIMES), len(self.data.panel.names)), np.nan)
-        for regime, days in enumerate([~turbulent, turbulent]):
-            if days.sum() >= _LEAST_REGIME_DAYS:
-                values[regime] = found.metrics(self._assumed_cost, days * 1.0)["net_sharpe"][:-1]
-        return values
+    def regime_attributions(self, model: str, refit: int) -> Floats:
+        return self._explanations.in_each_regime(self._trained(model), refit)
 
     def multipliers(self, arm: str | Arm | None = None) -> pd.DataFrame:
         """λ by refit and feature, and by regime too under `by_regime`."""
@@ -204,7 +176,7 @@ class Experiment:
     ) -> Iterator[pd.DataFrame]:
         """Each refit's weights, split among the features, the base value and the book's rules.
 
-        With `start` or `end`, only the refits that cover those decision dates.
+        With `start` or `end`, only the refits that cover those dates, and no day past `end`.
         """
         legs, names, dates = self.legs(arm), self.data.panel.names, self.refit_dates
         first = 0 if start is None else max(int(dates.searchsorted(start, "right")) - 1, 0)
@@ -213,13 +185,10 @@ class Experiment:
         for refit, leg in list(enumerate(legs))[first:stop]:
             trading = self.refits.periods[refit].trading
             panel = self.data.panel[trading.start : trading.stop]
+            panel = panel[panel.dates.slice_indexer(None, end)]
             book, memory = leg.decide(panel, memory)
-            parts = np.zeros((len(names) + 2, len(book.weights)))
-            if leg.model is not None:
-                found = leg.model.explain(leg.inputs(panel))
-                parts[:-1] = [book.share_of(part) for part in (*found.values.T, found.base)]
-            parts[-1] = book.weights - parts.sum(axis=0)
-            yield panel.frame(parts.T, [*names, BASE_VALUE, BOOK_RULES], self.data.symbols)
+            columns = [*names, BASE_VALUE, BOOK_RULES]
+            yield panel.frame(leg.weight_parts(panel, book).T, columns, self.data.symbols)
 
     def _trained(self, model: str | None) -> str:
         name = self.arm(model).model
@@ -227,37 +196,23 @@ class Experiment:
             raise StatarbError("The threshold rule has no features to attribute to: name a model.")
         return name
 
-    @property
-    def _assumed_cost(self) -> float:
+    @cached_property
+    def _explanations(self) -> Explanations:
         assumed = self.settings.attribution_cost_bps
-        return (self.settings.cost_bps if assumed is None else assumed) * 1e-4
-
-    def _calm_up_to(self, refit: int) -> float:
-        return float(
-            np.median(self.data.panel.turbulence[self.refits.window(refit, "training").days])
-        )
-
-    def _validation_attributions(self, model: str) -> Floats:
-        """(refits, 1 or REGIMES, features). A rare regime takes the whole year's."""
-        years = []
-        for refit in range(len(self.refits.periods)):
-            found = self.refits.attribution(model, refit, "validation")
-            year = found.metrics(self._assumed_cost)["net_sharpe"][None, :-1]
-            if self.settings.by_regime:
-                split = self.regime_attributions(model, refit)
-                year = np.where(np.isnan(split), year, split)
-            years.append(year)
-        return np.array(years)
+        cost_bps = self.settings.cost_bps if assumed is None else assumed
+        return Explanations(self.refits, cost_bps * 1e-4)
 
     def _plan(self, arm: Arm) -> list[Leg]:
         if arm.control:
             baseline, matched = self.legs(arm.model), self.legs(replace(arm, control=None))
             return control_legs(self.refits, arm, baseline, matched)
         if arm.rule:
+            by_regime = self.settings.by_regime
+            attributions_of = partial(self._explanations.for_multipliers, by_regime=by_regime)
             multipliers = rule_multipliers(
-                self._validation_attributions, arm.model, arm.rule, arm.transform, self.settings
+                attributions_of, arm.model, arm.rule, arm.transform, self.settings
             )
-            limits = self._calm_up_to if self.settings.by_regime else lambda refit: np.inf
+            limits = self.refits.calm_up_to if by_regime else lambda refit: np.inf
             return [
                 replace(leg, multipliers=multipliers[refit], calm_up_to=limits(refit))
                 for refit, leg in enumerate(self.legs(arm.model))

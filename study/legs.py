@@ -96,3 +96,13 @@ class Leg:
             scores = self.model.score(self.inputs(panel))
         book = Book(scores, days, self.rules, memory.book)
         return book, Memory(book.memory, positions)
+
+    def weight_parts(self, panel: Panel, book: Book) -> Floats:
+        """The book's weights split among the features, the base value and, last, the rules."""
+        parts = np.zeros((len(panel.names) + 2, len(book.weights)))
+        if self.model is not None:
+            found = self.model.explain(self.inputs(panel))
+            for index, scores in enumerate((*found.values.T, found.base)):
+                parts[index] = book.share_of(scores)
+        parts[-1] = book.weights - parts.sum(axis=0)
+        return parts

@@ -8,14 +8,16 @@ from collections.abc import Callable, Iterable
 from functools import cache as memoised
 from itertools import product
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Any, Literal, TypeVar
 
 import numpy as np
+import pandas as pd
 
 from zipline_statarb.attribution.sharpe import Attribution, attribute
 from zipline_statarb.models.base import Model, Sample, load_arrays, save_arrays
+from zipline_statarb.models.boosting import starts_from_linear
 from zipline_statarb.models.ensemble import Ensemble, Member
-from zipline_statarb.models.registry import BUILT_IN, model_class
+from zipline_statarb.models.registry import BUILT_IN, UNUSED_SETTINGS, model_class
 from zipline_statarb.models.settings import ModelSettings
 from zipline_statarb.models.threshold import THRESHOLD_RULE
 from zipline_statarb.models.walk_forward import Window, purged, walk_forward
@@ -29,10 +31,8 @@ Span = Literal["training", "validation", "trading"]
 Stored = TypeVar("Stored")
 
 
-def fit_member(
-    model: type[Model], training: Sample, validation: Sample, settings: ModelSettings, seed: int
-) -> Member:
-    return Member.sized(model.fit(training, validation, settings, seed), training)
+def fit_member(fit: Callable[..., Model], training: Sample, *others: object) -> Member:
+    return Member.sized(fit(training, *others), training)
 
 
 class Refits:
@@ -65,6 +65,16 @@ class Refits:
         alone.member, alone._sample_key = self.member, self._sample_key
         return alone
 
+    @property
+    def dates(self) -> pd.DatetimeIndex:
+        """Each refit's first decision."""
+        starts = [period.trading.start for period in self.periods]
+        return self.data.panel.dates[starts].rename("refit")
+
+    def calm_up_to(self, refit: int) -> float:
+        """The median turbulence of the refit's training days."""
+        return float(np.median(self.data.panel.turbulence[self.window(refit, "training").days]))
+
     def window(self, refit: int, span: Span) -> Window:
         period = self.periods[refit]
         if span != "trading":
@@ -94,11 +104,18 @@ class Refits:
         jobs = list(product(trained, range(len(self.periods)), ("validation", "trading")))
         each(lambda job: self.attribution(*job), jobs, "Attributing Sharpe")
 
-    def _member(self, name: str, refit: int, seed: int, penalty_bps: float) -> Member:
+    def _member(
+        self, name: str, refit: int, seed: int, penalty_bps: float, stored: bool = True
+    ) -> Member:
+        """Unless `stored`, it comes from the cache alone: the study's may be of older code."""
+        settings = self.settings.only(ModelSettings)
+
         def train(folder: Path) -> None:
             training = self.sample(refit, "training", penalty_bps)
             validation = self.sample(refit, "validation", penalty_bps)
-            job = (model_class(name), training, validation, self.settings.only(ModelSettings), seed)
+            job: tuple[Any, ...] = (model_class(name).fit, training, validation, settings, seed)
+            if name == "xgb" and starts_from_linear(training, settings):
+                job += (self._member("linear", refit, seed, penalty_bps, stored=False).model,)
             member = self._cluster.run(fit_member, *job) if self._cluster else fit_member(*job)
             member.model.save(folder / "model")
             (folder / "size.json").write_text(json.dumps(member.size))
@@ -108,7 +125,7 @@ class Refits:
             return Member(model_class(name).load(folder / "model"), size)
 
         label = f"{name}+{penalty_bps:g}bp" if penalty_bps else name
-        place = f"models/{label}/refit-{refit}-seed-{seed}"
+        place = f"models/{label}/refit-{refit}-seed-{seed}" if stored else None
         return self._kept(
             name, place, lambda: self._member_key(name, refit, seed, penalty_bps), train, load
         )
@@ -140,12 +157,12 @@ class Refits:
     def _kept(
         self,
         model: str,
-        place: str,
+        place: str | None,
         key: Callable[[], str],
         write: Callable[[Path], None],
         load: Callable[[Path], Stored],
     ) -> Stored:
-        own = None if self._folder is None else self._folder / place
+        own = self._folder / place if self._folder and place else None
         if own is not None and own.is_dir():
             return load(own)
         # A user's model may change without our knowing, so its entry is never found again.
@@ -164,7 +181,8 @@ class Refits:
 
     def _member_key(self, name: str, refit: int, seed: int, penalty_bps: float) -> str:
         samples = [self._sample_key(refit, span) for span in ("training", "validation")]
-        settings, code = self.settings.only(ModelSettings), cache.code_digest(*cache.FIT_CODE)
+        settings = self.settings.only(ModelSettings).model_dump(exclude=UNUSED_SETTINGS[name])
+        code = cache.code_digest(*cache.FIT_CODE)
         return cache.digest(name, samples, settings, seed, float(penalty_bps), code)
 
     def _hash_sample(self, refit: int, span: Span) -> str:

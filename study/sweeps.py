@@ -14,7 +14,7 @@ from zipline_statarb.errors import StatarbError
 from zipline_statarb.progress import track
 from zipline_statarb.study.cluster import connected
 from zipline_statarb.study.experiment import Experiment
-from zipline_statarb.study.preparation import prepare, universe_list
+from zipline_statarb.study.preparation import UNUSED_IN_PREPARING, prepare, universe_list
 from zipline_statarb.study.refits import Refits
 from zipline_statarb.study.settings import StudySettings, load_settings
 from zipline_statarb.study.summary import summarise
@@ -42,10 +42,12 @@ def sweep(
     points = [dict(zip(grid, values, strict=True)) for values in product(*grid.values())]
     combinations = [base.changed(**point) for point in points]
     bundle = open_bundle(bundle) if isinstance(bundle, str) else bundle
-    rows = []
+    rows, prepared_for = [], None
     with connected(scheduler) as cluster:
         for point, chosen in track(zip(points, combinations, strict=True), "Sweeping", count):
-            data, _ = prepare(bundle, chosen, universe_list(bundle, chosen))
+            if prepared_for != (wanted := chosen.model_dump(exclude=UNUSED_IN_PREPARING)):
+                data, _ = prepare(bundle, chosen, universe_list(bundle, chosen))
+                prepared_for = wanted
             experiment = Experiment(Refits(data, chosen, cluster=cluster))
             arm = experiment.arm()
             experiment.refits.train(arm.models)

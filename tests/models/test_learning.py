@@ -6,6 +6,7 @@ from zipline_statarb.errors import StatarbError
 from zipline_statarb.models import FFN, XGB, Ensemble, Linear, ModelSettings, Sample
 from zipline_statarb.models.ensemble import Member
 from zipline_statarb.models.network_training import initial_parameters, kernel_pass, torch_pass
+from zipline_statarb.models.registry import BUILT_IN, UNUSED_SETTINGS
 from zipline_statarb.models.settings import ScheduleSettings
 from zipline_statarb.models.threshold import threshold_positions
 from zipline_statarb.models.walk_forward import Window, walk_forward
@@ -71,6 +72,22 @@ def test_same_seed_same_model_and_it_survives_storage(model, tmp_path):
     np.testing.assert_array_equal(loaded.score(sample.features[300:317]), scores[300:317])
     assert loaded.speed == first.speed
     assert not np.allclose(other.score(sample.features), scores)
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_the_settings_that_the_cache_ignores_do_not_reach_the_model(name):
+    sample = planted_sample(5, 1050, [4e-4, 0, 0], [0.9] * 3)
+    others = {"hidden": (3,), "trees": 2, "tree_patience": 1, "tree_depth": 1, "tree_step": 0.5}
+    settings = ModelSettings(epochs=2, trees=4)
+    changed = settings.changed(**{key: others[key] for key in UNUSED_SETTINGS[name]})
+    first, second = (fit_and_trade(BUILT_IN[name], sample, s)[1] for s in (settings, changed))
+    np.testing.assert_array_equal(first.book.weights, second.book.weights)
+
+
+def test_boosting_from_a_given_linear_model_equals_training_its_own():
+    sample = planted_sample(5, 400, [4e-4, 0, 0], [0.9] * 3)
+    job = sample[:300], sample[300:], ModelSettings(epochs=2, trees=4), 1
+    assert XGB.fit(*job, Linear.fit(*job)).booster == XGB.fit(*job).booster
 
 
 def test_network_kernels_equal_torch_autograd():

@@ -4,12 +4,13 @@ import socket
 import pandas as pd
 import pytest
 from click.testing import CliRunner
-from studies import QUICK, quick_settings, small_market, small_study
+from studies import QUICK, quick_settings, small_bundle, small_market, small_study
 
 from zipline_statarb.bundles import write_bundle
 from zipline_statarb.cli.main import main
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.study import cluster, read_trials, sweep, train
+from zipline_statarb.study import cluster, read_trials, sweep, sweeps, train
+from zipline_statarb.study.preparation import prepare
 
 distributed = pytest.importorskip("distributed")
 
@@ -44,7 +45,7 @@ def test_a_cluster_gives_the_same_study_though_a_worker_is_killed(
     study = train(
         "small", tmp_path / "study", quick_settings(), scheduler=local_cluster.scheduler_address
     )
-    assert len(jobs) == 2 * len(study.refit_dates) > 4
+    assert len(jobs) == 3 * len(study.refit_dates) > 4
     assert not victim.is_alive()
     pd.testing.assert_frame_equal(study.summary, small_study().summary, check_exact=True)
 
@@ -88,6 +89,16 @@ def test_a_sweep_equals_its_studies_and_feeds_the_ledger(tmp_path):
         == len(pd.read_csv(tmp_path / "s.csv"))
         == 4
     )
+
+
+def test_a_sweep_prepares_its_data_again_only_for_a_setting_that_reaches_them(monkeypatch):
+    prepared = []
+    monkeypatch.setattr(sweeps, "prepare", lambda *job: prepared.append(job) or prepare(*job))
+    grid = {"execution": ["next_open", "next_close"], "cost_bps": [5, 9]}
+    table = sweep(small_bundle(), grid, quick_settings(models="ffn"))
+    assert len(prepared) == 2
+    alone = small_study(models="ffn", execution="next_close", cost_bps=9)
+    assert table["net_sharpe"][3] == alone.summary["net_sharpe"][0]
 
 
 def test_a_bad_grid_is_refused_before_any_training():

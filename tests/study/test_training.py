@@ -8,6 +8,7 @@ from studies import cut_after, quick_settings, small_bundle, small_market, small
 
 from zipline_statarb.bundles import simulate_market, write_bundle
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.models import XGB
 from zipline_statarb.study import Study, cache, load_settings, read_trials, refits, train
 from zipline_statarb.study.feature_runs import FeatureRuns
 
@@ -88,7 +89,8 @@ def test_an_interrupted_study_resumes_and_equals_an_unbroken_one(
         counting(monkeypatch, FeatureRuns, "run"),
     )
     study = train("small", tmp_path / "study", quick_settings())
-    assert len(before) + len(after) == 2 * len(study.refit_dates)
+    # The network, the trees, and the linear model that they start from.
+    assert len(before) + len(after) == 3 * len(study.refit_dates)
     assert not runs
     pd.testing.assert_frame_equal(study.summary, small_study().summary, check_exact=True)
 
@@ -104,6 +106,9 @@ def test_only_what_a_change_affects_is_redone(tmp_path, monkeypatch):
     assert not other_eta.summary.equals(study.summary)
     train("small", tmp_path / "cost", quick_settings(cost_bps=7, models="ffn"))
     assert len(fits) == len(study.refit_dates)
+    fits.clear()
+    train("small", tmp_path / "trees", quick_settings(trees=3, models="ffn,xgb,linear"))
+    assert [fit for fit, *_ in fits] == [XGB.fit] * len(study.refit_dates)
     assert not runs
 
 

@@ -1,0 +1,63 @@
+"""The refits' stored attributions, read at an assumed cost: as tables, and by regime."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from zipline_statarb.arrays import Floats
+from zipline_statarb.attribution.tables import BASE_VALUE, attribution_table
+from zipline_statarb.errors import unknown
+from zipline_statarb.study.legs import REGIMES
+from zipline_statarb.study.refits import Refits, Span
+
+_LEAST_REGIME_DAYS = 40
+
+
+@dataclass(frozen=True, eq=False)
+class Explanations:
+    refits: Refits
+    cost: float
+
+    def tables(self, model: str, span: Span, by: str) -> pd.DataFrame:
+        """An `attribution_table` for each refit, by "feature" or by "group"."""
+        if span not in ("validation", "trading"):
+            raise unknown("span", span, ["validation", "trading"])
+        if by not in ("feature", "group"):
+            raise unknown("grouping", by, ["feature", "group"])
+        groups = self.refits.data.panel.groups
+        labels = [*(groups if by == "feature" else groups.values()), BASE_VALUE]
+        parts = list(dict.fromkeys(labels))
+        membership = np.equal.outer(labels, parts).astype(float)
+        tables = {}
+        for refit, date in enumerate(self.refits.dates):
+            found = self.refits.attribution(model, refit, span)
+            if len(found.gross) > 1:
+                tables[date] = attribution_table(found.grouped(membership), parts, self.cost)
+        return pd.concat(tables, names=["refit", by])
+
+    def in_each_regime(self, model: str, refit: int) -> Floats:
+        """Validation net-Sharpe attributions, (REGIMES, features). NaN for a rare regime."""
+        refits, panel = self.refits, self.refits.data.panel
+        found = refits.attribution(model, refit, "validation")
+        end = refits.window(refit, "validation").end
+        turbulent = panel.turbulence[end - len(found.gross) : end] > refits.calm_up_to(refit)
+        values = np.full((len(REGIMES), len(panel.names)), np.nan)
+        for regime, days in enumerate([~turbulent, turbulent]):
+            if days.sum() >= _LEAST_REGIME_DAYS:
+                values[regime] = found.metrics(self.cost, days * 1.0)["net_sharpe"][:-1]
+        return values
+
+    def for_multipliers(self, model: str, by_regime: bool) -> Floats:
+        """(refits, 1 or REGIMES, features). A rare regime takes the whole year's."""
+        years = []
+        for refit in range(len(self.refits.periods)):
+            found = self.refits.attribution(model, refit, "validation")
+            year = found.metrics(self.cost)["net_sharpe"][None, :-1]
+            if by_regime:
+                split = self.in_each_regime(model, refit)
+                year = np.where(np.isnan(split), year, split)
+            years.append(year)
+        return np.array(years)
