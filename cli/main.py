@@ -12,6 +12,7 @@ import click
 from zipline_statarb import __version__
 from zipline_statarb.cli import commands
 from zipline_statarb.errors import StatarbError
+from zipline_statarb.execution.refusal import one_sentence
 from zipline_statarb.progress import show_progress
 
 
@@ -29,16 +30,8 @@ class _Commands(click.Group):
         # Zipline takes seconds to import, which would otherwise look like a hang.
         if sys.stderr.isatty() and not {"-h", "--help"} & set(ctx.args):
             click.secho("Starting ...", dim=True, err=True)
-        try:
-            with show_progress():
-                return super().invoke(ctx)
-        except StatarbError as error:
-            raise click.ClickException(str(error)) from None
-        except BrokenPipeError:
-            raise
-        except OSError as error:
-            where = f"{error.filename}: " if error.filename else ""
-            raise click.ClickException(f"{where}{error.strerror or error}.") from None
+        with one_sentence(), show_progress():
+            return super().invoke(ctx)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})

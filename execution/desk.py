@@ -1,9 +1,8 @@
-"""Trade a book of weights inside zipline: size, order, fill, charge and log it each day."""
+"""Trade a book of weights inside zipline: size, order, fill and charge it each day."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +15,16 @@ from zipline_statarb.arrays import Floats
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.execution import hooks
 from zipline_statarb.execution.blotter import BatchBlotter, Fills
-from zipline_statarb.execution.folder import STOCK_LINES
+from zipline_statarb.execution.journal import Journal
 from zipline_statarb.execution.lists import read_exclusions
-from zipline_statarb.execution.log import RunLog
 from zipline_statarb.execution.models import BrokerCommission, MarketImpact
-from zipline_statarb.execution.order_rows import order_rows, zipline_rows
 from zipline_statarb.execution.overnight import Overnight
 from zipline_statarb.execution.refusal import one_sentence
 from zipline_statarb.execution.rows import Rows
 from zipline_statarb.execution.shadow_books import ShadowBooks
 from zipline_statarb.execution.sizing import Account, Plan, Sizer
 from zipline_statarb.execution.tape import Day, read_days
-from zipline_statarb.execution.terms import Terms, Venue
+from zipline_statarb.execution.terms import Terms
 
 Weights = Callable[[pd.Timestamp], Floats]
 
@@ -52,7 +49,7 @@ class Desk:
         facts: Mapping[str, Any] | None = None,
     ) -> None:
         bundle, settings = terms.bundle, terms.settings
-        self._sessions = _traded_sessions(algorithm, terms)
+        sessions = _traded_sessions(algorithm, terms)
         self._algorithm, self._terms, self._weights = algorithm, terms, weights
         # Asked for together, which saves zipline a query at each one's first dividend or split.
         self._assets = algorithm.asset_finder.retrieve_all(range(len(bundle.symbols)))
@@ -61,21 +58,17 @@ class Desk:
         )
         self._overnight = Overnight(terms)
         self._facts = facts or {}
-        self._log = None if out is None else RunLog(Path(out), bundle.symbols)
 
-        first = bundle.sessions.get_loc(self._sessions[0])
+        first = bundle.sessions.get_loc(sessions[0])
         starts_early = trade_first_day and first >= terms.delay > 0
-        read = bundle.sessions[first - starts_early : first + len(self._sessions)]
+        read = bundle.sessions[first - starts_early : first + len(sessions)]
         self._days = read_days(bundle, read[0], read[-1])
-        self._closes = bundle.calendar.closes[read].to_dict()
+        self._journal = Journal(terms, self._assets, read, out)
         self._trade_dates = dict(zip(read, read[terms.delay :], strict=False))
         # The session before the run, until its decision has been made.
         self._eve = next(self._days) if starts_early else None
         self._pending: Plan | None = None
         self._shadow = ShadowBooks(len(self._assets))
-        self._stock_lines = np.zeros((len(STOCK_LINES), len(self._assets)))
-        self._daily: list[Floats] = []
-        self._orders_logged = 0
 
         field = "open" if terms.execution == "next_open" else "close"
         slippage = MarketImpact(settings.slippage, settings.max_participation, field)
@@ -84,14 +77,15 @@ class Desk:
             self._assets, slippage, commission, terms.fees, self._trade_day
         )
         self._ledger = hooks.BatchLedger(
-            self._sessions, settings.capital, self._assets, self._start_day, self._close_day
+            sessions, settings.capital, self._assets, self._start_day, self._close_day
         )
         hooks.install(algorithm, self._ledger, self._blotter)
 
     @one_sentence()
     def rebalance(self) -> None:
         """Order today's weights. On a day without this call, the positions are left alone."""
-        if self._terms.delay and len(self._daily) == len(self._sessions) - 1:
+        if self._day.date not in self._trade_dates:
+            # Its orders would trade after the run has ended.
             return
         if self._fills is not None and not self._terms.delay:
             raise StatarbError("rebalance() was called twice at one close: call it once a day.")
@@ -102,31 +96,10 @@ class Desk:
     @one_sentence()
     def finish(self, perf: pd.DataFrame) -> None:
         """Write the run's folder, if it has one."""
-        if self._log is None:
-            return
-        terms, bundle = self._terms, self._terms.bundle
-        stocks = pd.DataFrame(
-            self._stock_lines.T, pd.Index(bundle.symbols, name="symbol"), STOCK_LINES
-        )
-        if not self._orders_logged:
-            # Gives the table of targets its columns, in a run that never decided anything.
-            self._log.targets.append(self._target_rows(Plan.empty(self._day)))
-        manifest = {
-            "start": str(self._sessions[0].date()),
-            "end": str(self._sessions[-1].date()),
-            "execution": terms.execution,
-            "settings": terms.settings.model_dump(mode="json"),
-            "own_models": self._blotter.own_models,
-            "notes": list(terms.notes),
-            "periods_per_year": bundle.periods_per_year,
-            "simulated": bundle.simulated,
-            "venue": asdict(Venue.of(bundle)),
-            "bundle": self._facts.get("bundle") or bundle.fingerprint(self._sessions[-1]),
-            **self._facts,
-        }
-        tables = {"daily": self._daily_table(perf), "stocks": stocks[stocks.any(axis=1)]}
-        self._log.publish(perf, tables, manifest)
+        facts = {"own_models": self._blotter.own_models, **self._facts}
+        self._journal.save(perf, self._day, facts)
 
+    @one_sentence()
     def _start_day(self) -> Day:
         self._day = next(self._days)
         self._fills: Fills | None = None
@@ -171,42 +144,14 @@ class Desk:
         fills = self._fills = self._blotter.fill(ordered, plan.date, self._day, self._data)
         self._ledger.book(fills.filled, fills.price, fills.commission + fills.fees)
         self._shadow.trade(fills, self._ledger.shares)
-        if self._log is not None:
-            self._log.targets.append(self._target_rows(plan))
+        self._journal.add_plan(plan)
 
     def _close_day(self) -> tuple[Rows, Rows]:
-        day, ledger, shadow = self._day, self._ledger, self._shadow
-        shadow.end(ledger.shares)
+        day, ledger = self._day, self._ledger
+        self._shadow.end(ledger.shares)
         self._overnight.close(day.date, ledger.shares * day.mark, ledger.cash)
-        self._stock_lines += shadow.lines
-        account = [self._accrual.interest, self._accrual.risk_free]
-        self._daily.append(np.concatenate([shadow.lines.sum(axis=1), account, shadow.long_lines]))
-
-        fills = self._fills or Fills.none(day)
-        rows = order_rows(fills, ledger.delisted, day)
-        if self._log is not None:
-            held = ledger.shares.nonzero()[0]
-            shares = ledger.shares[held].astype(np.int64)
-            self._log.orders.append(rows)
-            self._log.holdings.append(
-                {"date": day.date, "sid": held, "shares": shares, "price": day.mark[held]}
-            )
-        first_id, self._orders_logged = self._orders_logged, self._orders_logged + len(rows["sid"])
-        created = self._closes[fills.decided]
-        return zipline_rows(rows, self._assets, first_id, created, self._algorithm.datetime)
-
-    @staticmethod
-    def _target_rows(plan: Plan) -> dict[str, Any]:
-        return {"date": plan.date, **plan.columns(), "book_size": plan.book_size}
-
-    def _daily_table(self, perf: pd.DataFrame) -> pd.DataFrame:
-        names = [*STOCK_LINES, "interest", "risk_free", *(f"long_{line}" for line in STOCK_LINES)]
-        ours = pd.DataFrame(self._daily, self._sessions.rename("date"), names)
-        kept = ["returns", "portfolio_value", "ending_cash", "long_value", "short_value"]
-        account = perf[kept].set_axis(ours.index)
-        # Zipline's own `pnl` leaves out dividends, which it pays before it starts counting.
-        pnl = np.diff(account["portfolio_value"], prepend=self._terms.settings.capital)
-        return account.assign(pnl=pnl).join(ours)
+        self._journal.add_close(day, ledger.shares, self._shadow, self._accrual)
+        return self._journal.add_orders(day, self._fills or Fills.none(day), ledger.delisted)
 
 
 def _traded_sessions(algorithm: TradingAlgorithm, terms: Terms) -> pd.DatetimeIndex:

@@ -161,7 +161,7 @@ class BatchLedger(Ledger):
     @property
     def positions(self) -> Rows:
         sids, arrays = self.shares.nonzero()[0], self._arrays
-        columns = {
+        columns: dict[str, Any] = {
             "sid": sids.astype(np.int32),
             "amount": self.shares[sids].astype(np.int64),
             "cost_basis": arrays.cost_basis[sids],

@@ -1,4 +1,4 @@
-"""Errors that `zipline run` prints as one sentence."""
+"""Errors that `zipline run` and `statarb` print as one sentence."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,10 +14,10 @@ class Refusal(click.ClickException, StatarbError):
 
 @contextmanager
 def one_sentence() -> Iterator[None]:
-    """Wrap a hook that zipline calls. Callers in Python still catch StatarbError."""
+    """Wrap a command, or a hook that zipline calls. Callers in Python still catch StatarbError."""
     try:
         yield
-    except Refusal:
+    except (Refusal, BrokenPipeError):
         raise
     except StatarbError as error:
         raise Refusal(str(error)) from error
