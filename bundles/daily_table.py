@@ -7,6 +7,9 @@ importing them takes longer than ingesting 350 stocks.
 
 import json
 import struct
+from collections.abc import Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -47,12 +50,12 @@ class DailyTable:
 
     def stored(self, field: str, rows: slice) -> Stored:
         """zipline's integers on a run of sessions, as (stocks, sessions), with 0 for no value."""
-        column = _read_column(self._folder / field, int(self._lengths.sum()))
         table = np.zeros((len(self._starts), rows.stop - rows.start), np.uint32)
-        lives = zip(self._starts, self._lengths, self._first_sessions - rows.start, strict=True)
-        for own, (start, length, first) in zip(table, lives, strict=True):
-            values = column[start : start + length][max(-first, 0) : max(len(own) - first, 0)]
-            own[max(first, 0) :][: len(values)] = values
+        first = np.maximum(self._first_sessions, rows.start)
+        stop = np.minimum(self._first_sessions + self._lengths, rows.stop)
+        starts = self._starts + first - self._first_sessions
+        spans = zip(starts.tolist(), first - rows.start, stop - rows.start, table, strict=True)
+        _read_column(self._folder / field, ((at, own[a:b]) for at, a, b, own in spans if a < b))
         return table
 
     def read(self, field: str, rows: slice) -> Array:
@@ -107,10 +110,11 @@ def write_daily_table(
 
 def _write_column(folder: Path, column: Stored) -> None:
     (folder / "data").mkdir(parents=True)
-    for path, chunk in _chunks(folder, column):
+    chunks = np.split(column, range(_ROWS_PER_CHUNK, len(column), _ROWS_PER_CHUNK))
+    for number, chunk in enumerate(chunks):
         sizes = chunk.nbytes, min(chunk.nbytes, _BLOSC_BLOCK_BYTES)
         header = _CHUNK_HEADER.pack(_CHUNK_START, *sizes, chunk.nbytes + _BLOSC_HEADER_BYTES)
-        path.write_bytes(header + chunk.tobytes())
+        _chunk_path(folder, number).write_bytes(header + chunk.tobytes())
     storage = {
         "dtype": "uint32",
         "cparams": {"clevel": 0, "shuffle": 0, "cname": "lz4", "quantize": 0},
@@ -125,19 +129,27 @@ def _write_column(folder: Path, column: Stored) -> None:
     _write_json(folder / "__attrs__", {})
 
 
-def _read_column(folder: Path, length: int) -> Stored:
-    column = np.empty(length, np.uint32)
-    for path, chunk in _chunks(folder, column):
-        with path.open("rb") as file:
-            file.seek(_CHUNK_HEADER.size)
-            if file.readinto(chunk.data) < chunk.nbytes:
-                raise StatarbError(f"{path} is cut short: ingest the bundle again.")
-    return column
+def _read_column(folder: Path, spans: Iterable[tuple[int, Stored]]) -> None:
+    """Fill each array from its row of the column on. The rows ascend, so a chunk opens once."""
+    for number, pieces in groupby(_by_chunk(spans), itemgetter(0)):
+        with _chunk_path(folder, number).open("rb", buffering=0) as file:
+            for _, row, piece in pieces:
+                file.seek(_CHUNK_HEADER.size + row * piece.itemsize)
+                if file.readinto(piece.data) != piece.nbytes:
+                    raise StatarbError(f"{file.name} is cut short: ingest the bundle again.")
 
 
-def _chunks(folder: Path, column: Stored) -> list[tuple[Path, Stored]]:
-    chunks = np.split(column, range(_ROWS_PER_CHUNK, len(column), _ROWS_PER_CHUNK))
-    return [(folder / "data" / f"__{number}.blp", chunk) for number, chunk in enumerate(chunks)]
+def _by_chunk(spans: Iterable[tuple[int, Stored]]) -> Iterator[tuple[int, int, Stored]]:
+    """The spans cut where chunks end: a chunk's number, a row in it, and the array to fill."""
+    for start, rest in spans:
+        number, row = divmod(start, _ROWS_PER_CHUNK)
+        while len(rest):
+            yield number, row, rest[: _ROWS_PER_CHUNK - row]
+            number, row, rest = number + 1, 0, rest[_ROWS_PER_CHUNK - row :]
+
+
+def _chunk_path(folder: Path, number: int) -> Path:
+    return folder / f"data/__{number}.blp"
 
 
 def _write_json(path: Path, content: dict[str, Any]) -> None:

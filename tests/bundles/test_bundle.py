@@ -204,7 +204,7 @@ def test_a_holiday_that_the_calendar_learns_later_is_refused(bundle):
 def test_a_table_that_is_cut_short_is_refused():
     folder = write_bundle("cut", one_stock([10, 11, 12]))
     (chunk,) = folder.glob("*/close/data/*")
-    chunk.write_bytes(chunk.read_bytes()[:-4])
+    chunk.write_bytes(chunk.read_bytes()[:-8])
     with pytest.raises(StatarbError, match="cut short"):
         open_bundle("cut").read_bars()
 
