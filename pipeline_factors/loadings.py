@@ -23,8 +23,10 @@ def slope_weights(factors: Floats) -> Floats:
 
     It is (..., factors, days). A day on which the factors are NaN is skipped, and weighs zero.
     """
-    centred = np.nan_to_num(factors - np.nanmean(factors, axis=-2, keepdims=True))
-    return np.linalg.pinv(centred, rcond=1e-10)
+    known = np.isfinite(factors)
+    days = np.maximum(known.sum(axis=-2, keepdims=True), 1)
+    means = factors.sum(axis=-2, keepdims=True, where=known) / days
+    return np.linalg.pinv(np.where(known, factors - means, 0.0), rcond=1e-10)
 
 
 class Loadings(BlockFactor):
@@ -99,8 +101,8 @@ class MarketLoadings(_UniverseLoadings):
         return (self.params["window"], 1)
 
     def factor_returns(self, returns: Floats, members: Indices) -> Floats:
-        whole = members[np.isfinite(returns).all(axis=0)[members]]
-        return returns[:, whole].mean(axis=1, keepdims=True) if whole.size else np.empty(0)
+        whole = returns[:, members[np.isfinite(returns.sum(axis=0))[members]]]
+        return whole.mean(axis=1, keepdims=True) if whole.size else whole
 
 
 class PCALoadings(_UniverseLoadings):
