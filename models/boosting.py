@@ -18,6 +18,7 @@ from zipline_statarb.portfolio.book import remove_factors
 
 _BINS = 32
 _ROWS_FOR_BINS = 20_000
+_LARGEST_BATCH = 25
 _LEAST_LEAF_SHARE = 0.08
 _FEATURES_FOR_EACH_TREE = 0.5
 
@@ -117,26 +118,40 @@ def boost(
     some = np.random.default_rng(0).choice(rows, min(rows, _ROWS_FOR_BINS), replace=False)
     edges = xgboost.QuantileDMatrix(training.features[some], max_bin=_BINS, nthread=1)
     fitted = xgboost.QuantileDMatrix(training.features, ref=edges, max_bin=_BINS, nthread=1)
-    held_out = xgboost.DMatrix(validation.features, nthread=1)
-    booster = xgboost.Booster(tree_parameters(settings, rows, seed), [fitted, held_out])
-    start_scores, start_held_out = start.score(training.features), start.score(validation.features)
-    curvature, trees = np.ones(rows, np.float32), np.zeros(rows, np.float32)
-    descent = np.empty(rows, np.float32)
-    best_sharpe, best_count, gain = -np.inf, 1, 1.0
-    for count in range(1, settings.trees + 1):
-        gradient = training.objective(start_scores + trees).sharpe_gradient()
-        if count == 1:
-            gain = _gain(fitted, gradient, settings, seed)
-        np.multiply(gradient, -gain, out=descent)
-        booster.boost(fitted, count - 1, grad=descent, hess=curvature)
-        trees = booster.predict(fitted, output_margin=True)
-        scores = start_held_out + booster.predict(held_out, output_margin=True)
-        sharpe = validation.objective(scores).sharpe
-        if sharpe > best_sharpe:
-            best_sharpe, best_count = sharpe, count
-        elif count - best_count >= settings.tree_patience:
-            break
-    return bytes(booster[:best_count].save_raw("json"))
+    booster = xgboost.Booster(tree_parameters(settings, rows, seed), [fitted])
+    start_scores, held_out = start.score(training.features), start.score(validation.features)
+    trees, scores, gain = np.zeros(rows, np.float32), np.empty(rows), 1.0
+    sharpes: list[float] = []
+    # Boosting goes on at least this far past the best tree, so the trees are judged in batches.
+    while (end := min(_best(sharpes) + settings.tree_patience, settings.trees)) > len(sharpes):
+        batch = range(len(sharpes), min(end, len(sharpes) + _LARGEST_BATCH))
+        for number in batch:
+            ascent = training.objective(np.add(start_scores, trees, out=scores)).sharpe_gradient()
+            if number == 0:
+                gain = _gain(fitted, ascent, settings, seed)
+            ascent *= gain
+            trees = _grow(booster, fitted, number, np.add(trees, ascent, out=trees))
+        forest = Forest.from_json(booster[batch.start : batch.stop].save_raw("json"))
+        for tree in forest.each_score(as_rows(validation.features, forest.features)):
+            held_out += tree
+            sharpes.append(validation.objective(held_out).sharpe)
+    return bytes(booster[: _best(sharpes)].save_raw("json"))
+
+
+def _best(sharpes: list[float]) -> int:
+    """The number of trees that gave the highest Sharpe."""
+    return int(np.argmax(sharpes)) + 1 if sharpes else 1
+
+
+def _grow(booster: Any, fitted: Any, number: int, targets: Floats) -> Floats:
+    """Add a tree, and give all the trees' scores.
+
+    Squared error to the scores plus a step has that step as its gradient, and XGBoost takes in
+    labels far faster than gradients.
+    """
+    fitted.set_label(targets)
+    booster.update(fitted, number)
+    return np.asarray(booster.predict(fitted, output_margin=True, validate_features=False))
 
 
 def _gain(fitted: Any, gradient: Floats, settings: ModelSettings, seed: int) -> float:
@@ -149,6 +164,5 @@ def _gain(fitted: Any, gradient: Floats, settings: ModelSettings, seed: int) -> 
 
     unit = 1 / (gradient.std() or 1)
     options = tree_parameters(settings, len(gradient), seed) | {"colsample_bytree": 1.0}
-    trial = xgboost.Booster(options, [fitted])
-    trial.boost(fitted, 0, grad=unit * gradient, hess=np.ones_like(gradient))
-    return float(unit * settings.tree_step / (trial.predict(fitted, output_margin=True).std() or 1))
+    trial = _grow(xgboost.Booster(options, [fitted]), fitted, 0, unit * gradient)
+    return float(unit * settings.tree_step / (trial.std() or 1))

@@ -64,7 +64,15 @@ class Forest:
         self._copy_node(tree, index, right, 2 * place + 2)
 
     def score(self, rows: Floats) -> Floats:
-        return _scores(self.feature, self.threshold, self.leaves, rows)
+        scores = np.zeros((1, len(rows)))
+        _scores(self.feature, self.threshold, self.leaves, rows, scores)
+        return scores[0]
+
+    def each_score(self, rows: Floats) -> Floats:
+        """(trees, rows)."""
+        scores = np.empty((len(self.leaves), len(rows)))
+        _scores(self.feature, self.threshold, self.leaves, rows, scores)
+        return scores
 
     def explain(self, rows: Floats) -> tuple[Floats, float]:
         """Path-dependent TreeSHAP values, (rows, features), and the expected score."""
@@ -83,15 +91,15 @@ def _depth(tree: dict[str, Any], node: int) -> int:
 
 
 @kernel
-def _scores(feature: Indices, threshold: Floats, leaves: Floats, rows: Floats) -> Floats:
-    splits = feature.shape[1]
-    scores = np.empty(len(rows))
+def _scores(feature: Indices, threshold: Floats, leaves: Floats, rows: Floats, out: Floats) -> None:
+    """Fill `out`, which has a row for each tree or one for their sum."""
+    splits, together = feature.shape[1], len(feature) // len(out)
+    total = np.zeros(BLOCK, np.float32)
     block = np.zeros((rows.shape[1], BLOCK), np.float32)
     below = np.zeros((splits + 1, BLOCK), np.float32)
     lower = np.zeros((splits + 1, BLOCK), np.float32)
     for first in range(0, len(rows), BLOCK):
         count = read_block(rows, first, block)
-        total = np.zeros(BLOCK, np.float32)
         for tree in range(len(feature)):
             # From the bottom level up, each node takes the value of the child that the row picks.
             width = (splits + 1) // 2
@@ -110,9 +118,11 @@ def _scores(feature: Indices, threshold: Floats, leaves: Floats, rows: Floats) -
                         below[node, row] = left if block[column, row] < cut else right
             for row in range(BLOCK):
                 total[row] += below[0, row]
-        for row in range(count):
-            scores[first + row] = total[row]
-    return scores
+            if (tree + 1) % together == 0:
+                found = out[tree // together, first:]
+                for row in range(count):
+                    found[row] = total[row]
+                total[:] = 0.0
 
 
 @kernel

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import xgboost
 from books import planted_sample
 
 from zipline_statarb.errors import StatarbError
@@ -88,6 +89,26 @@ def test_boosting_from_a_given_linear_model_equals_training_its_own():
     sample = planted_sample(5, 400, [4e-4, 0, 0], [0.9] * 3)
     job = sample[:300], sample[300:], ModelSettings(epochs=2, trees=4), 1
     assert XGB.fit(*job, Linear.fit(*job)).booster == XGB.fit(*job).booster
+
+
+@pytest.mark.parametrize("patience", [1, 3, 40])
+def test_boosting_keeps_the_trees_that_judging_each_in_turn_would(patience):
+    sample = planted_sample(8, 500, [3e-4, 0, 0], [0.95] * 3, neutral=False)
+    training, validation = sample[:350], sample[350:]
+    kept = XGB.fit(training, validation, ModelSettings(trees=60, tree_patience=patience), 0)
+    # Judged on its own training days, boosting keeps nearly every tree.
+    grown = XGB.fit(training, training, ModelSettings(trees=60, tree_patience=60), 0)
+    booster = xgboost.Booster(model_file=bytearray(grown.booster))
+    start, best, best_count = grown.start.score(validation.features), -np.inf, 1
+    for count in range(1, booster.num_boosted_rounds() + 1):
+        trees = booster.inplace_predict(validation.features, iteration_range=(0, count))
+        sharpe = validation.objective(start + trees).sharpe
+        if sharpe > best:
+            best, best_count = sharpe, count
+        elif count - best_count >= patience:
+            break
+    assert booster.num_boosted_rounds() > 50
+    assert len(kept.forest.leaves) == best_count
 
 
 def test_network_kernels_equal_torch_autograd():
