@@ -127,13 +127,29 @@ def hold_within_band(
             moved[stock] = book[stock] != held
         if moved.sum() >= _TRADES_FOR_EACH_DIRECTION * directions > 0:
             block = basis[first * directions : (first + stocks) * directions]
-            _hedge(book, moved, block.astype(np.float64).reshape(directions, stocks))
+            _hedge(book, np.flatnonzero(moved), block.reshape(directions, stocks))
     return out
 
 
 @kernel
-def _hedge(book: Floats, moved: Floats, basis: Floats) -> None:
-    """Remove the book's exposure by the smallest change to the stocks that move anyway."""
-    usable = basis * moved
-    gram = usable @ usable.T + 1e-9 * np.eye(len(basis))
-    book -= np.linalg.solve(gram, basis @ book) @ usable
+def _hedge(book: Floats, moved: Indices, basis: Floats) -> None:
+    """Remove the book's exposure by the smallest change to the stocks that move anyway.
+
+    The products are too small for BLAS, whose threads would spend longer waking than working.
+    """
+    count = len(basis)
+    usable, gram, exposure = (
+        np.empty((count, len(moved))),
+        np.empty((count, count)),
+        np.empty(count),
+    )
+    for index in range(count):
+        exposure[index] = inner(basis[index], book)
+        for place in range(len(moved)):
+            usable[index, place] = basis[index, moved[place]]
+        for other in range(index + 1):
+            gram[index, other] = gram[other, index] = inner(usable[index], usable[other])
+        gram[index, index] += 1e-9
+    for index, size in enumerate(np.linalg.solve(gram, exposure)):
+        for place in range(len(moved)):
+            book[moved[place]] -= size * usable[index, place]

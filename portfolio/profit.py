@@ -10,50 +10,50 @@ def daily_profit(
     weights: Floats, returns: Floats, rates: Floats, offsets: Indices, back: Indices, drift: bool
 ) -> tuple[Floats, Floats, Floats]:
     """Each day's gross return, turnover and cost. The book starts flat."""
-    days = len(offsets) - 1
+    days, room = len(offsets) - 1, _room(offsets)
     gross, turnover, cost = np.zeros(days), np.zeros(days), np.zeros(days)
     for day in range(days):
-        rows = slice(offsets[day], offsets[day + 1])
-        gross[day] = inner(weights[rows], returns[rows])
-        for trades, first in _trades(weights, returns, offsets, back, drift, gross, day):
-            traded = paid = 0.0
-            rate = rates[first : first + len(trades)]
-            for stock in range(len(trades)):
-                traded += abs(trades[stock])
-                paid += abs(trades[stock]) * rate[stock]
-            turnover[day] += traded
-            cost[day] += paid
+        earlier, first, end = offsets[max(day - 1, 0)], offsets[day], offsets[day + 1]
+        gross[day] = inner(weights[first:end], returns[first:end])
+        rows, trades = slice(earlier, end), room[: end - earlier]
+        _trades(trades, weights[rows], returns[rows], back[first:end], drift, gross[day - 1])
+        rate, traded, paid = rates[rows], 0.0, 0.0
+        for row in range(len(trades)):
+            traded += abs(trades[row])
+            paid += abs(trades[row]) * rate[row]
+        turnover[day], cost[day] = traded, paid
     return gross, turnover, cost
 
 
 @kernel
-def _trades(
-    weights: Floats,
-    returns: Floats,
-    offsets: Indices,
-    back: Indices,
-    drift: bool,
-    gross: Floats,
-    day: int,
-) -> tuple[tuple[Floats, int], tuple[Floats, int]]:
-    """Trades in today's rows, and the positions in yesterday's that are closed on leaving.
+def _room(offsets: Indices) -> Floats:
+    """Enough for the rows of any two days."""
+    most = 0
+    for day in range(len(offsets) - 1):
+        most = max(most, offsets[day + 1] - offsets[day])
+    return np.empty(2 * most)
 
-    Each comes with the number of its first row.
+
+@kernel
+def _trades(
+    out: Floats, weights: Floats, returns: Floats, back: Indices, drift: bool, gross: float
+) -> None:
+    """Over yesterday's rows and today's: the positions closed on leaving, then today's trades.
+
+    `back` is today's, and `gross` yesterday's.
     """
-    earlier, first = offsets[max(day - 1, 0)], offsets[day]
-    held, trades = weights[earlier:first].copy(), weights[first : offsets[day + 1]].copy()
-    if day > 0:
-        if drift:
-            grown, shrink = returns[earlier:first], 1.0 / (1.0 + gross[day - 1])
-            for stock in range(len(held)):
-                held[stock] *= (1.0 + grown[stock]) * shrink
-        steps = back[first : first + len(trades)]
-        for stock in range(len(trades)):
-            if steps[stock]:
-                before = np.uint64(len(held) + stock - steps[stock])
-                trades[stock] -= held[before]
-                held[before] = 0.0
-    return (trades, first), (held, earlier)
+    held, shrink = len(out) - len(back), 1.0 / (1.0 + gross)
+    for row in range(len(out)):
+        out[row] = weights[row]
+    if drift:
+        for row in range(held):
+            out[row] *= (1.0 + returns[row]) * shrink
+    for stock in range(len(back) if held else 0):
+        if back[stock]:
+            row = np.uint64(held + stock)
+            before = row - np.uint64(back[stock])
+            out[row] -= out[before]
+            out[before] = 0.0
 
 
 @kernel
@@ -70,26 +70,22 @@ def profit_gradient(
     by_cost: Floats,
 ) -> Floats:
     """The gradient by weights, given the gradients by each day's gross, turnover and cost."""
-    out = np.zeros(len(weights))
+    out, room = np.empty(len(weights)), _room(offsets)
     for day in range(len(gross)):
-        (pull, first), (pull_held, earlier) = _trades(
-            weights, returns, offsets, back, drift, gross, day
-        )
-        _to_marginal_cost(pull, rates[first:], by_turnover[day], by_cost[day])
-        _to_marginal_cost(pull_held, rates[earlier:], by_turnover[day], by_cost[day])
-        today, earned = out[first : first + len(pull)], returns[first : first + len(pull)]
+        earlier, first, end = offsets[max(day - 1, 0)], offsets[day], offsets[day + 1]
+        rows, pulls, steps = slice(earlier, end), room[: end - earlier], back[first:end]
+        _trades(pulls, weights[rows], returns[rows], steps, drift, gross[day - 1])
+        _to_marginal_cost(pulls, rates[rows], by_turnover[day], by_cost[day])
+        pull_held, pull = pulls[: first - earlier], pulls[first - earlier :]
+        today, earned, by_return = out[first:end], returns[first:end], by_gross[day]
         for stock in range(len(pull)):
-            today[stock] = pull[stock] + by_gross[day] * earned[stock]
-        if day == 0:
-            continue
-        steps = back[first : first + len(pull)]
-        for stock in range(len(pull)):
+            today[stock] = pull[stock] + by_return * earned[stock]
+        for stock in range(len(pull) if day else 0):
             if steps[stock]:
                 pull_held[np.uint64(len(pull_held) + stock - steps[stock])] = -pull[stock]
-        rows = slice(earlier, first)
         if drift:
             _undo_drift(pull_held, weights[rows], returns[rows], gross[day - 1])
-        before = out[rows]
+        before = out[earlier:first]
         for stock in range(len(before)):
             before[stock] += pull_held[stock]
     return out

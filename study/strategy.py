@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
-from threadpoolctl import ThreadpoolController
 
 from zipline_statarb.arrays import Floats
 from zipline_statarb.bundles import Bundle
@@ -38,7 +37,6 @@ class Strategy:
         self._regimes = study.regime_schedule
         self._sessions = bundle.sessions
         self._dates = self._sessions.to_numpy()
-        self._threads = ThreadpoolController().select(user_api="blas")
         self._panel_start = self._sessions.get_loc(study.data.panel.dates[0])
         periods = study.refits.periods
         self._starts = [self._panel_start + period.trading.start for period in periods]
@@ -78,9 +76,7 @@ class Strategy:
         return weights
 
     def _decide(self, refit: int, days: Panel) -> Book:
-        # A day's matrices are so small that BLAS's threads would do nothing but wait.
-        with self._threads.limit(limits=1):
-            book, self._memory = self._legs[refit].decide(days, self._memory)
+        book, self._memory = self._legs[refit].decide(days, self._memory)
         return book
 
     def _day(self, date: pd.Timestamp) -> int:
