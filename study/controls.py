@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import cache
 
 from scipy.optimize import brentq
 
@@ -32,6 +33,7 @@ def slowed(rules: BookRules, control: str, amount: float) -> BookRules:
 
 def matching_amount(turnover_at: Callable[[float], float], target: float) -> float:
     """The amount in [0, 1] at which a falling turnover meets `target`, or comes nearest to it."""
+    turnover_at = cache(turnover_at)  # brentq asks for both ends again
     if turnover_at(0.0) <= target:
         return 0.0
     if turnover_at(1.0) >= target:
@@ -39,30 +41,41 @@ def matching_amount(turnover_at: Callable[[float], float], target: float) -> flo
     return float(brentq(lambda amount: turnover_at(amount) - target, 0.0, 1.0, xtol=2e-4))
 
 
-def control_legs(
-    refits: Refits, arm: Arm, baseline: Sequence[Leg], matched: Sequence[Leg]
-) -> list[Leg]:
-    """The legs of `arm`, a control. In a year when `matched` trades more, the baseline stands."""
+class Calibration:
+    """An arm's controls share its target, and a model's arms share its scores."""
 
-    def calibrate(refit: int) -> Leg:
-        leg, other = baseline[refit], matched[refit]
-        assert leg.model is not None
-        panel = refits.data.whole[refits.window(refit, "validation").days]
-        sample = refits.sample(refit, "validation")
-        target = _turnover(sample, leg.model.score(other.inputs(panel)), other.rules)
-        scores = leg.model.score(sample.features)
-        if arm.control == "penalty":
-            return _penalised(refits, arm.model, refit, leg, sample, scores, target)
-        control = str(arm.control)
-        amount = matching_amount(
-            lambda amount: _turnover(sample, scores, slowed(leg.rules, control, amount)), target
+    def __init__(self, refits: Refits) -> None:
+        self._refits = refits
+        self._baseline_scores = cache(self._scores)
+        self._target = cache(self._turnover)
+
+    def legs(self, arm: Arm, baseline: Sequence[Leg], matched: Sequence[Leg]) -> list[Leg]:
+        """The legs of a control. In a year when `matched` trades more, the baseline stands."""
+        refits, control = self._refits, str(arm.control)
+
+        def calibrate(refit: int) -> Leg:
+            leg, sample = baseline[refit], refits.sample(refit, "validation")
+            scores, target = self._baseline_scores(leg, refit), self._target(matched[refit], refit)
+            if control == "penalty":
+                return _penalised(refits, arm.model, refit, leg, sample, scores, target)
+            amount = matching_amount(
+                lambda amount: _turnover(sample, scores, slowed(leg.rules, control, amount)), target
+            )
+            return replace(leg, rules=slowed(leg.rules, control, amount))
+
+        legs = thread_map(calibrate, range(len(baseline)))
+        return list(
+            track(legs, f"Retraining for {arm}", len(baseline)) if control == "penalty" else legs
         )
-        return replace(leg, rules=slowed(leg.rules, control, amount))
 
-    legs = thread_map(calibrate, range(len(baseline)))
-    return list(
-        track(legs, f"Retraining for {arm}", len(baseline)) if arm.control == "penalty" else legs
-    )
+    def _scores(self, leg: Leg, refit: int) -> Floats:
+        assert leg.model is not None
+        panel = self._refits.data.whole[self._refits.window(refit, "validation").days]
+        return leg.model.score(leg.inputs(panel))
+
+    def _turnover(self, leg: Leg, refit: int) -> float:
+        sample = self._refits.sample(refit, "validation")
+        return _turnover(sample, self._scores(leg, refit), leg.rules)
 
 
 def _turnover(sample: Sample, scores: Floats, rules: BookRules) -> float:

@@ -21,7 +21,7 @@ from zipline_statarb.portfolio.ledger import account_returns
 from zipline_statarb.portfolio.prices import fill_delay
 from zipline_statarb.portfolio.settings import BookRules
 from zipline_statarb.study.arms import Arm
-from zipline_statarb.study.controls import control_legs
+from zipline_statarb.study.controls import Calibration
 from zipline_statarb.study.explanations import Explanations
 from zipline_statarb.study.legs import REGIMES, Leg, Memory
 from zipline_statarb.study.panel import Panel
@@ -37,6 +37,7 @@ class Experiment:
     def __init__(self, refits: Refits, settings: StudySettings | None = None) -> None:
         self.refits, self.data = refits, refits.data
         self.settings = settings or refits.settings
+        self._calibration = Calibration(refits)
         self._legs = cache(self._plan)
         self._returns = cache(lambda arm: self.returns_of(self.weights_of(self._legs(arm))))
 
@@ -205,7 +206,7 @@ class Experiment:
     def _plan(self, arm: Arm) -> list[Leg]:
         if arm.control:
             baseline, matched = self.legs(arm.model), self.legs(replace(arm, control=None))
-            return control_legs(self.refits, arm, baseline, matched)
+            return self._calibration.legs(arm, baseline, matched)
         if arm.rule:
             by_regime = self.settings.by_regime
             attributions_of = partial(self._explanations.for_multipliers, by_regime=by_regime)
