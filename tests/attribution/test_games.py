@@ -50,8 +50,8 @@ def test_path_attribution_sums_to_the_gain_and_is_the_integral_of_the_exact_grad
             / (1 + progress * change)
         )
 
-    parts = path_attribution(lambda progress: performance(progress)[0].sharpe, 3)
-    integral = np.mean([slopes(t) for t in (np.arange(40) + 0.5) / 40], axis=0)
+    parts = path_attribution(lambda progress: performance(progress)[0].sharpe, 3, 32)
+    integral = np.mean([slopes(t) for t in (np.arange(400) + 0.5) / 400], axis=0)
     assert parts.sum() == pytest.approx(
         performance(1)[0].sharpe - performance(0)[0].sharpe, abs=1e-12
     )

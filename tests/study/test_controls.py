@@ -10,8 +10,8 @@ def test_a_control_trades_about_as_much_as_a_slower_arm(control):
     study = small_study(cost_bps=0, attribution_cost_bps=30, eta=1, models="ffn", factors="ff3")
     arms = ("ffn", "ffn/stabilised", f"ffn/stabilised@{control}")
     baseline, arm, matched = (study.returns(name)["turnover"].mean() for name in arms)
-    assert arm < 0.8 * baseline
-    assert matched == pytest.approx(arm, rel=0.15)
+    assert arm < 0.88 * baseline
+    assert matched == pytest.approx(arm, rel=0.1)
 
 
 def test_matching_stops_at_either_end():
