@@ -1,72 +1,70 @@
-"""Wall time and peak memory of the commands that users type, each from an empty cache."""
+"""The commands that users type, each from an empty cache."""
 
-import os
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from pathlib import Path
 
-from timing import scratch_root
+from timing import Cost, as_command, elsewhere
 
-from zipline_statarb.bundles import simulate_market, write_vendor_files
-from zipline_statarb.bundles.simulation import BENCHMARK
-
-BIN = Path(sys.executable).parent
-
-
-def timed(*command: object) -> tuple[float, float]:
-    """Seconds, and the peak resident gigabytes."""
-    started = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as log:
-        process = subprocess.Popen(
-            [BIN / str(command[0]), *map(str, command[1:])], stdout=log, stderr=log
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        if status:
-            log.seek(0)
-            raise SystemExit(log.read())
-    kilobytes = usage.ru_maxrss / (1024 if sys.platform == "darwin" else 1)
-    return time.perf_counter() - started, kilobytes / 2**20
+HERE = Path(__file__).parent
+# One refit, so that the plain script finishes on thousands of stocks.
+TRAINING_DAYS, VALIDATION_DAYS, TRADING_DAYS, EPOCHS, TREES = 126, 30, 30, 30, 100
+ONE_REFIT = {
+    "universe": "all",
+    "models": "ffn,xgb",
+    "seeds": 1,
+    "execution": "next_close",
+    "not_before": "none",
+    "train_years": TRAINING_DAYS / 252,
+    "validation_years": VALIDATION_DAYS / 252,
+    **dict.fromkeys(("epochs", "patience"), EPOCHS),
+    **dict.fromkeys(("trees", "tree_patience"), TREES),
+}
+ACCOUNT = ("commission=per-share:0.004,min=1", "slippage=bps:2", "hold_back_bps=none")
+ALGORITHM = ("-t", "from zipline_statarb.algorithms.residual_arb import *")
 
 
-def _simulated_files(folder: Path, stocks: int, years: float, gap_rate: float) -> list[object]:
-    files = write_vendor_files(simulate_market(stocks, years, gap_rate=gap_rate), folder)
-    sides = [
-        f"--{name}={getattr(files, name)}" for name in ("factors", "members", "splits", "caps")
-    ]
-    return [files.prices, *sides, f"--benchmark={BENCHMARK}"]
+def beside_peers(root: Path, stored: int, traded: int) -> Iterator[tuple[str, Cost, Cost]]:
+    """Ingest `stored` days, refit once, and trade `traded` days."""
+    ours, filled = (elsewhere("markets.csv_folder", stored, fill) for fill in (False, True))
+    yield (
+        "`statarb ingest`",
+        as_command("statarb", "ingest", "ours", ours),
+        as_command("zipline", "ingest", "-b", "csvdir", CSVDIR=filled),
+    )
+
+    spans, study = (TRAINING_DAYS, VALIDATION_DAYS, TRADING_DAYS), root / "study"
+    settings = [f"--set={name}={value}" for name, value in ONE_REFIT.items()]
+    train = ["train", "-b", "bench", "-o", study, "--preset=paper", *settings]
+    end = elsewhere("markets.first_refit", sum(spans))
+    script = ["-m", "peers.study", root, *spans, EPOCHS, TREES]
+    yield (
+        "`statarb train`",
+        as_command("statarb", *train, f"--end={end}", STATARB_CACHE=root / "empty"),
+        as_command(Path(sys.executable).name, *script, PYTHONPATH=HERE),
+    )
+
+    weights = root / "weights.parquet"
+    first, last = elsewhere("markets.first_weights", study, traded, weights)
+    span = ["-s", first, "-e", last, "--capital-base=1e8", "--no-benchmark", "-o", root / "p.pkl"]
+    options = [f"-x{option}" for option in (f"study={study}", f"out={root / 'run'}", *ACCOUNT)]
+    strategy = ["-e", "zipline_statarb.extension", *options, "run", *ALGORITHM, "-b", "bench"]
+    loop = ["run", "-f", HERE / "peers" / "algorithm.py", "-b", "csvdir"]
+    yield (
+        "`zipline run`",
+        as_command("zipline", *strategy, *span),
+        as_command("zipline", *loop, *span, WEIGHTS=weights),
+    )
 
 
-def on_simulated(
-    stocks: int, years: float, settings: Sequence[str], gap_rate: float = 0.0005
-) -> Iterator[tuple[str, float, float]]:
-    # In another process, since a child's peak memory starts from its parent's.
-    with tempfile.TemporaryDirectory() as folder, ProcessPoolExecutor(1) as pool:
-        files = pool.submit(_simulated_files, Path(folder), stocks, years, gap_rate).result()
-        pool.shutdown()
-        yield from on_files(files, settings)
-
-
-def on_files(
-    files: Sequence[object], settings: Sequence[str]
-) -> Iterator[tuple[str, float, float]]:
-    """Each command's name, seconds and gigabytes. `files` are `statarb ingest`'s arguments."""
-    import pandas as pd
-
-    with scratch_root() as root:
-        study, run = root / "study", root / "run"
-        yield "ingest", *timed("statarb", "ingest", "bench", *files)
-        yield "train", *timed("statarb", "train", "-b", "bench", "-o", study, *settings)
-        days = pd.read_parquet(next(study.glob("data-*/returns.parquet"))).index
-        options = ["-e", "zipline_statarb.extension", "-x", f"study={study}", "-x", f"out={run}"]
-        algorithm = ["-t", "from zipline_statarb.algorithms.residual_arb import *", "-b", "bench"]
-        span = ["-s", days[-252:][0].date(), "-e", days[-1].date(), "--no-benchmark"]
-        yield (
-            "zipline run, a year",
-            *timed("zipline", *options, "run", *algorithm, *span, "-o", os.devnull),
-        )
-        yield "attribute", *timed("statarb", "attribute", run)
-        yield "targets", *timed("statarb", "targets", study)
+def whole_job(root: Path, stocks: int, years: float) -> Iterator[tuple[str, Cost]]:
+    """The default preset on a simulated market, with a backtest of its last year."""
+    files, study, run = elsewhere("markets.vendor_files", stocks, years), root / "s", root / "r"
+    for name, *arguments in [
+        ("ingest", "bench", *files),
+        ("train", "-b", "bench", "-o", study),
+        ("backtest", study, "-o", run, "--start=2023-07-01"),
+        ("attribute", run),
+        ("targets", study),
+    ]:
+        yield str(name), as_command("statarb", str(name), *arguments)

@@ -1,30 +1,86 @@
-"""What the benchmarks share."""
+"""Time and peak memory, each in a process of its own.
 
+A child's peak starts from its parent's, so this file and those that call it import nothing large.
+"""
+
+import importlib
+import multiprocessing
 import os
+import resource
+import subprocess
 import sys
 import tempfile
 import time
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from concurrent.futures import ProcessPoolExecutor
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from unittest import mock
 
-import numpy as np
-from threadpoolctl import threadpool_limits
-
-from zipline_statarb.models import Sample
-from zipline_statarb.portfolio import BookRules, CrossSections, Objective
-
-FEATURES, FACTORS, COST = 18, 5, 5e-4
+_REPEAT_FOR_SECONDS, _MOST_REPEATS = 5, 5
 
 
-def cpu_seconds(job: Callable[[], object]) -> float:
-    """With BLAS on one thread, so that no side is charged for threads that only spin."""
-    with warnings.catch_warnings(action="ignore"), threadpool_limits(1):
-        started = time.process_time()
-        job()
-        return time.process_time() - started
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    gigabytes: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3g} s, {self.gigabytes:.1f} GB"
+
+
+def _gigabytes(usage: resource.struct_rusage) -> float:
+    return usage.ru_maxrss / (2**30 if sys.platform == "darwin" else 2**20)
+
+
+def elsewhere(function: str, *arguments: Any) -> Any:
+    """Call "module.function" in a new process."""
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_call, function, *arguments).result()
+
+
+def _call(function: str, *arguments: Any) -> Any:
+    module, _, name = function.rpartition(".")
+    with warnings.catch_warnings(action="ignore"):
+        return getattr(importlib.import_module(module), name)(*arguments)
+
+
+def in_library(set_up: str, *arguments: Any) -> tuple[Cost, Any]:
+    """The least CPU time of the job that `set_up` returns, and its result.
+
+    BLAS has one thread, so that no side is charged for threads that only spin.
+    """
+    cost_and_result: tuple[Cost, Any] = elsewhere("timing._repeated", set_up, *arguments)
+    return cost_and_result
+
+
+def _repeated(set_up: str, *arguments: Any) -> tuple[Cost, Any]:
+    from threadpoolctl import threadpool_limits
+
+    job, times = _call(set_up, *arguments), [0.0]
+    with threadpool_limits(1):
+        while len(times) <= _MOST_REPEATS and sum(times) < _REPEAT_FOR_SECONDS:
+            started = time.process_time()
+            result = job()
+            times.append(time.process_time() - started)
+    return Cost(min(times[1:]), _gigabytes(resource.getrusage(resource.RUSAGE_SELF))), result
+
+
+def as_command(program: str, *arguments: object, **variables: object) -> Cost:
+    """Wall time, imports included."""
+    command = [Path(sys.executable).parent / program, *map(str, arguments)]
+    environment = os.environ | {name: str(value) for name, value in variables.items()}
+    started = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stdout=log, stderr=log, env=environment)
+        _, status, usage = os.wait4(process.pid, 0)
+        if status:
+            log.seek(0)
+            raise SystemExit(log.read())
+    return Cost(time.perf_counter() - started, _gigabytes(usage))
 
 
 @contextmanager
@@ -33,33 +89,3 @@ def scratch_root() -> Iterator[Path]:
     with tempfile.TemporaryDirectory() as root, mock.patch.dict(os.environ, ZIPLINE_ROOT=root):
         os.environ.pop("STATARB_CACHE", None)
         yield Path(root)
-
-
-def random_sample(stocks: int, days: int) -> Sample:
-    """The paper's shapes, with every stock held on every day, which suits dense peers best."""
-    rng, rows = np.random.default_rng(0), days * stocks
-    features = rng.standard_normal((rows, FEATURES), np.float32)
-    loadings = rng.standard_normal((rows, FACTORS), np.float32)
-    numbers = np.tile(np.arange(stocks, dtype=np.int32), days)
-    sections = CrossSections.build(np.arange(days + 1) * stocks, numbers, loadings, False)
-    returns = (0.02 * rng.standard_normal(rows) + 1e-3 * features[:, 0]).astype(np.float32)
-    rates = np.full(rows, COST, np.float32)
-    return Sample(features, Objective(sections, returns, rates, BookRules(), drift=False))
-
-
-def dense(sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """A `random_sample`'s features, basis and returns, with days on the first axis."""
-    days, objective = len(sample), sample.objective
-    features = sample.features.reshape(days, -1, FEATURES)
-    return (
-        features,
-        objective.days.basis.reshape(days, FACTORS, -1),
-        objective.returns.reshape(days, -1),
-    )
-
-
-def print_ratios(measure: Callable[..., dict[str, float]]) -> None:
-    """Run a benchmark on the command line's whole numbers. Its first entry is ours."""
-    seconds = measure(*(map(int, sys.argv[1:] or ["350"])))
-    for name, taken in seconds.items():
-        print(f"{name:28} {taken:8.3f} s  {taken / next(iter(seconds.values())):7.1f}x")

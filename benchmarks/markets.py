@@ -1,0 +1,112 @@
+"""The inputs: a market as the bundle "bench", and as the files and arrays that the peers take."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from peers.tables import Tables
+
+from zipline_statarb.bundles import (
+    Bundle,
+    ingest,
+    open_bundle,
+    simulate_market,
+    total_returns,
+    write_bundle,
+    write_vendor_files,
+)
+from zipline_statarb.bundles.simulation import BENCHMARK
+from zipline_statarb.bundles.store import zipline_root
+from zipline_statarb.models import Sample
+from zipline_statarb.models.walk_forward import Window
+from zipline_statarb.study import Study, load_settings
+from zipline_statarb.study.preparation import prepare
+
+NAME = "bench"
+SETTINGS = load_settings("paper", universe="all", train_years=0.5, validation_years=0.2)
+
+
+def simulated(stocks: int, years: float, gap_rate: float) -> int:
+    write_bundle(NAME, simulate_market(stocks, years, gap_rate=gap_rate))
+    return _ready()
+
+
+def real(prices: Path, factors: Path) -> int:
+    ingest(NAME, prices, factors=factors)
+    return _ready()
+
+
+def _ready() -> int:
+    """Cache the features, so that no stage's peak memory is theirs, and count the stocks."""
+    data, _ = prepare(open_bundle(NAME), SETTINGS, None)
+    return len(np.unique(data.panel.stocks))
+
+
+def vendor_files(stocks: int, years: float) -> list[object]:
+    """`statarb ingest`'s arguments for a simulated market."""
+    files = write_vendor_files(simulate_market(stocks, years), zipline_root() / "vendor")
+    sides = [f"--{name}={path}" for name, path in vars(files).items() if path and name != "prices"]
+    return [files.prices, *sides, f"--benchmark={BENCHMARK}"]
+
+
+def csv_folder(days: int, filled: bool) -> Path:
+    """The last days in csvdir's layout. It fails on a gap, so its own files are `filled`."""
+    folder = zipline_root() / f"csv-{days}-{filled}"
+    if not folder.exists():
+        (folder / "daily").mkdir(parents=True)
+        bundle = open_bundle(NAME)
+        bars = bundle.read_bars(bundle.sessions[-days:][0])
+        fields = ("open", "high", "low", "close", "volume", "dividend", "split")
+        for stock, symbol in enumerate(bars.symbols):
+            frame = pd.DataFrame({f: getattr(bars, f)[:, stock] for f in fields}, bars.sessions)
+            frame = frame.ffill(limit_area="inside") if filled else frame
+            if len(frame := frame.dropna(subset="close")):
+                frame.to_csv(folder / "daily" / f"{symbol}.csv", index_label="date")
+    return folder
+
+
+def returns_and_factors(bundle: Bundle, end: object = None) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Returns are NaN outside a stock's life."""
+    bars = bundle.read_bars(end=end)
+    alive = pd.DataFrame(bars.close).bfill().notna().to_numpy()
+    returns = np.where(alive, total_returns(bars), np.nan)
+    return pd.DataFrame(returns, bars.sessions, bars.symbols), bundle.factors.loc[bars.sessions]
+
+
+def first_refit(days: int) -> str:
+    """The date that ends a study of so many days. The peer's inputs to that date are written."""
+    bundle = open_bundle(NAME)
+    end = prepare(bundle, SETTINGS, None)[0].panel.dates[days - 1]
+    for name, table in zip(("returns", "factors"), returns_and_factors(bundle, end), strict=True):
+        table.to_parquet(zipline_root() / f"{name}.parquet")
+    return f"{end:%Y-%m-%d}"
+
+
+def first_weights(study_path: Path, days: int, path: Path) -> list[str]:
+    """Write the study's first weights for the plain loop, and give the span that trades them."""
+    study, bundle = Study.open(study_path), open_bundle(NAME)
+    dates = bundle.sessions[bundle.sessions >= study.decision_dates[0]][:days]
+    strategy = study.strategy()
+    weights = pd.DataFrame(map(strategy.weights, dates), dates, bundle.symbols)
+    weights.loc[:, weights.any()].to_parquet(path)
+    return [f"{dates[1]:%Y-%m-%d}", f"{dates[-1]:%Y-%m-%d}"]
+
+
+def sample(days: int) -> Sample:
+    """The paper's features on the last days, or on as many as there are."""
+    data, _ = prepare(open_bundle(NAME), SETTINGS, None)
+    last = len(data.panel) - 1
+    return data.sample(Window(max(last - days, 0), last, last), SETTINGS)
+
+
+def as_tables(sample: Sample) -> Tables:
+    days = sample.objective.days
+    stocks, columns = np.unique(days.stocks, return_inverse=True)
+    held = np.zeros((len(days), len(stocks)), bool)
+    held[days.day_of_row(), columns] = True
+    basis = np.zeros((*held.shape, days.directions), np.float32)
+    for day in range(len(days)):
+        basis[day, held[day]] = days[day : day + 1].basis.reshape(days.directions, -1).T
+    returns = np.zeros(held.shape, np.float32)
+    returns[held] = sample.objective.returns
+    return Tables(held, sample.features, basis, returns)
