@@ -1,10 +1,12 @@
 """Daily market caps from dated reports, using only what was known each day."""
 
+from itertools import pairwise
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from zipline_statarb.bundles.market import Array, Bars, forward_fill
+from zipline_statarb.bundles.market import Array, Bars
 
 REPORTING_DELAY = pd.Timedelta(days=60)
 # A share count this many times larger or smaller than the last is believed once it is repeated.
@@ -14,19 +16,29 @@ _REPORTS_TO_CONFIRM = 3
 
 def daily_market_caps(caps: pd.DataFrame, bars: Bars) -> Array:
     """The last cap known each day, rolled forward by price: (sessions, stocks), NaN if none."""
-    daily = np.full(bars.close.shape, np.nan)
-    sids = {symbol: sid for sid, symbol in enumerate(bars.symbols)}
-    dated = caps[caps["symbol"].isin(sids) & (caps["date"] >= bars.sessions[0])]
-    for symbol, reports in dated.sort_values("date", kind="stable").groupby("symbol"):
-        sid = sids[symbol]
-        price = forward_fill(bars.close[:, sid] * bars.split[:, sid].cumprod())
-        on = bars.sessions.searchsorted(reports["date"], side="right") - 1
-        known = bars.sessions.searchsorted(reports["date"] + REPORTING_DELAY)
-        shares = reports["market_cap"].to_numpy(float) / price[on]
-        usable = _believable(shares) & (known < len(price))
-        daily[known[usable], sid] = shares[usable]
-        daily[:, sid] = forward_fill(daily[:, sid]) * price
+    sids = pd.Index(bars.symbols).get_indexer(caps["symbol"])
+    dated = caps.assign(sid=sids)[(sids >= 0) & (caps["date"] >= bars.sessions[0])]
+    reports = dated.sort_values(["sid", "date"], kind="stable")
+    sid = reports["sid"].to_numpy()
+    on = bars.sessions.searchsorted(reports["date"], side="right") - 1
+    known = bars.sessions.searchsorted(reports["date"] + REPORTING_DELAY)
+    price = bars.split.cumprod(axis=0)
+    price *= bars.close
+    _carry_forward(price)
+    shares = reports["market_cap"].to_numpy(float) / price[on, sid]
+    by_stock = np.split(shares, np.flatnonzero(np.diff(sid)) + 1)
+    usable = np.concatenate(list(map(_believable, by_stock))) & (known < len(price))
+    daily = np.full(price.shape, np.nan)
+    daily[known[usable], sid[usable]] = shares[usable]
+    _carry_forward(daily)
+    daily *= price
     return daily
+
+
+def _carry_forward(table: Array) -> None:
+    """`forward_fill` in place, for a table too large to copy."""
+    for before, row in pairwise(table):
+        np.copyto(row, before, where=np.isnan(row))
 
 
 def _believable(shares: Array) -> NDArray[np.bool_]:
