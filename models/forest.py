@@ -30,7 +30,7 @@ class Forest:
     features: int
 
     @classmethod
-    def from_json(cls, booster: bytes) -> Forest:
+    def from_json(cls, booster: bytes | bytearray) -> Forest:
         learner = json.loads(booster)["learner"]
         trees = learner["gradient_booster"]["model"]["trees"]
         depth = max([1, *(_depth(tree, 0) for tree in trees)])

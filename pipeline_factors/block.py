@@ -19,7 +19,7 @@ from zipline.pipeline.factors.factor import RecarrayField
 from zipline.pipeline.term import Term
 
 from zipline_statarb.arrays import Flags, Floats, Indices, kernel
-from zipline_statarb.pipeline_factors.tiles import for_each_tile
+from zipline_statarb.parallel import for_each_tile
 
 
 class _Records(np.ndarray):

@@ -12,9 +12,9 @@ import pandas as pd
 
 from zipline_statarb.arrays import Floats, Indices, kernel
 from zipline_statarb.errors import StatarbError, unknown
+from zipline_statarb.parallel import for_each_tile
 from zipline_statarb.pipeline_factors.loadings import Loadings, slope_weights
 from zipline_statarb.pipeline_factors.returns import TotalReturn
-from zipline_statarb.pipeline_factors.tiles import for_each_tile
 
 NAMED_MODELS = {"ff3": ("mkt-rf", "smb", "hml"), "ff5": ("mkt-rf", "smb", "hml", "rmw", "cma")}
 # A factor file on another holiday calendar lacks a few sessions, which the regression skips.

@@ -10,11 +10,11 @@ from zipline.pipeline import Filter
 from zipline.pipeline.data import EquityPricing
 
 from zipline_statarb.arrays import Flags, Floats, Indices, inner, kernel
+from zipline_statarb.parallel import for_each_tile
 from zipline_statarb.pipeline_factors.basis import orthonormal_basis
 from zipline_statarb.pipeline_factors.block import BlockFactor
 from zipline_statarb.pipeline_factors.loadings import Loadings
 from zipline_statarb.pipeline_factors.returns import TotalReturn
-from zipline_statarb.pipeline_factors.tiles import for_each_tile
 
 
 def residual_returns(

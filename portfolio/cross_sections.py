@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from zipline_statarb.arrays import Floats, Indices, kernel
-from zipline_statarb.parallel import for_each_day
+from zipline_statarb.parallel import for_each_tile
 from zipline_statarb.pipeline_factors.basis import orthonormal_basis
 
 
@@ -40,13 +41,13 @@ class CrossSections:
         directions = sum(table.shape[1] for table in columns) + dollar_neutral
         basis = np.empty(len(stocks) * directions, loadings.dtype)
 
-        def fill(day: int) -> None:
-            first, end = offsets[day : day + 2].tolist()
-            block = np.hstack([table[first:end] for table in columns]).astype(np.float64, order="C")
-            orthonormal = orthonormal_basis(block, end - first, dollar_neutral)
-            basis[first * directions : end * directions] = orthonormal.ravel()
+        def fill(days: slice) -> None:
+            for first, end in pairwise(offsets[days.start : days.stop + 1].tolist()):
+                block = np.hstack([table[first:end] for table in columns], dtype=np.float64)
+                found = orthonormal_basis(np.ascontiguousarray(block), end - first, dollar_neutral)
+                basis[first * directions : end * directions] = found.ravel()
 
-        for_each_day(fill, len(offsets) - 1)
+        for_each_tile(fill, len(offsets) - 1, len(stocks) // len(offsets))
         spread = np.ones(len(stocks), np.float32) if volatility is None else volatility
         return cls(offsets, stocks, _rows_back(offsets, stocks), basis, directions, spread)
 

@@ -50,9 +50,9 @@ def _trades(
             out[row] *= (1.0 + returns[row]) * shrink
     for stock in range(len(back) if held else 0):
         if back[stock]:
-            row = np.uint64(held + stock)
-            before = row - np.uint64(back[stock])
-            out[row] -= out[before]
+            today = np.uint64(held + stock)
+            before = today - np.uint64(back[stock])
+            out[today] -= out[before]
             out[before] = 0.0
 
 

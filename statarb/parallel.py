@@ -1,12 +1,14 @@
 """Threads over all cores. The kernels release the GIL, so no data is copied between workers."""
 
+import sys
 import threading
 from collections.abc import Callable, Collection, Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache
 from typing import TypeVar
 
 from joblib import cpu_count
-from threadpoolctl import threadpool_limits
+from threadpoolctl import ThreadpoolController
 
 from zipline_statarb.progress import track
 
@@ -14,6 +16,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _WORKER_NAME = "statarb-worker"
+# A tile's numbers stay in cache.
+_CELLS_IN_A_TILE = 8192
+# Fewer tiles are done before threads would have started.
+_FEWEST_TO_SHARE = 4
+
+
+@lru_cache(maxsize=1)
+def _thread_pools(modules_loaded: int) -> ThreadpoolController:
+    """Finding them takes milliseconds, and only an import can add one."""
+    return ThreadpoolController()
 
 
 def thread_map(
@@ -27,7 +39,7 @@ def thread_map(
     if threading.current_thread().name.startswith(_WORKER_NAME):
         yield from map(function, items)
         return
-    with threadpool_limits(1):
+    with _thread_pools(len(sys.modules)).limit(limits=1):
         pool = ThreadPoolExecutor(threads or cpu_count(), _WORKER_NAME)
         try:
             yield from pool.map(function, items)
@@ -45,11 +57,9 @@ def each(
     return list(track(thread_map(function, items, threads), description, len(items)))
 
 
-def for_each_day(function: Callable[[int], None], days: int, run_length: int = 16) -> None:
-    """Call `function(day)` for every day, in runs shared among the cores."""
-
-    def run(first: int) -> None:
-        for day in range(first, min(first + run_length, days)):
-            function(day)
-
-    list(thread_map(run, range(0, days, run_length)))
+def for_each_tile(function: Callable[[slice], None], length: int, breadth: int) -> None:
+    """Call `function` on slices that cover one axis of a table, whose other is `breadth` long."""
+    step = max(_CELLS_IN_A_TILE // max(breadth, 1), 1)
+    tiles = [slice(first, min(first + step, length)) for first in range(0, length, step)]
+    mapper = map if len(tiles) < _FEWEST_TO_SHARE else thread_map
+    list(mapper(function, tiles))

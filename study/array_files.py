@@ -1,10 +1,14 @@
 """A folder of arrays that are mapped rather than read, so that opening a study costs nothing."""
 
+import mmap
+import os
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.lib import format as npy
+from numpy.typing import NDArray
 
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.storage import atomic_file, read_manifest, write_manifest
@@ -32,3 +36,27 @@ def load_folder(folder: Path) -> tuple[dict[str, Any], dict[str, Any]]:
                 f"{path} is missing or damaged: restore it, or train again."
             ) from error
     return arrays, manifest["facts"]
+
+
+def append_rows(path: Path, rows: NDArray[Any]) -> None:
+    """Add to a .npy file, whose header has room for a longer shape. Its maps stay valid."""
+    with path.open("rb+") as file:
+        npy.read_magic(file)
+        (length, *others), _, dtype = npy.read_array_header_1_0(file)
+        file.seek(0, os.SEEK_END)
+        rows.astype(dtype, copy=False).tofile(file)
+        file.seek(0)
+        shape = (length + len(rows), *others)
+        npy.write_array_header_1_0(
+            file, {"descr": npy.dtype_to_descr(dtype), "fortran_order": False, "shape": shape}
+        )
+        file.flush()
+        os.fsync(file.fileno())
+
+
+def release(values: Any) -> None:
+    """If an array is a mapped file, give its pages back. They return as stored when next read."""
+    while hasattr(values, "base"):
+        values = values.base
+    if isinstance(values, mmap.mmap):
+        values.madvise(mmap.MADV_DONTNEED)

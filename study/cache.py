@@ -19,13 +19,14 @@ from typing import Any
 
 import numpy as np
 
+import zipline_statarb
 from zipline_statarb.bundles.store import zipline_root
 from zipline_statarb.storage import PARTIAL_SUFFIX
 
 LARGEST_BYTES = 20 * 2**30
-_BOOK_FILES = ("book", "cross_sections", "kernels", "objective", "profit")
-FIT_CODE = ("models/*.py", "statarb/arrays.py", *(f"portfolio/{name}.py" for name in _BOOK_FILES))
-_LIBRARIES = ("numpy", "scipy", "numba", "torch", "xgboost", "hmmlearn", "zipline-reloaded")
+# `study` and every folder that it may import from.
+_FOLDERS = "inference bundles pipeline_factors portfolio models attribution execution study"
+_LIBRARIES = "numpy pandas scipy numba torch xgboost hmmlearn zipline-reloaded"
 
 
 def cache_root() -> Path:
@@ -45,19 +46,17 @@ def digest(*parts: Any) -> str:
 
 
 @cache
-def code_digest(*patterns: str) -> str:
-    """A hash of our source files that match "folder/glob", and of the libraries' versions."""
-    sources = []
-    for pattern in patterns:
-        package, _, glob = pattern.partition("/")
-        module = "zipline_statarb" if package == "statarb" else f"zipline_statarb.{package}"
-        (folder, *_) = importlib.import_module(module).__path__
-        sources += [path.read_bytes() for path in sorted(Path(folder).glob(glob))]
-    return digest(*sources, library_versions())
+def code_digest() -> str:
+    """A hash of all our source that a study can depend on, and of the libraries' versions."""
+    sources = sorted(Path(zipline_statarb.__file__).parent.glob("*.py"))
+    for name in _FOLDERS.split():
+        (folder,) = importlib.import_module(f"zipline_statarb.{name}").__path__
+        sources += sorted(Path(folder).rglob("*.py"))
+    return digest(*(path.read_bytes() for path in sources), library_versions())
 
 
 def library_versions() -> dict[str, str]:
-    return {library: _installed_version(library) for library in _LIBRARIES}
+    return {library: _installed_version(library) for library in _LIBRARIES.split()}
 
 
 def _installed_version(library: str) -> str:

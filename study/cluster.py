@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 from threadpoolctl import threadpool_limits
 
 from zipline_statarb.errors import StatarbError
-from zipline_statarb.study.cache import FIT_CODE, code_digest
+from zipline_statarb.study.cache import code_digest
 
 Result = TypeVar("Result")
 
@@ -31,9 +31,7 @@ class Cluster:
     def run(self, function: Callable[..., Result], *arguments: Any) -> Result:
         """Call on a worker. The scheduler keeps the arguments, so a killed worker loses nothing."""
         try:
-            job = self._client.submit(
-                _checked, code_digest(*FIT_CODE), function, arguments, pure=False
-            )
+            job = self._client.submit(_checked, code_digest(), function, arguments, pure=False)
             while True:
                 try:
                     result: Result = job.result(timeout=_WORKER_WAIT_SECONDS)
@@ -50,7 +48,7 @@ class Cluster:
 
 
 def _checked(code: str, function: Callable[..., Result], arguments: tuple[Any, ...]) -> Result:
-    if code_digest(*FIT_CODE) != code:
+    if code_digest() != code:
         raise StatarbError(
             "A worker has other versions of zipline-statarb or its libraries, so its models would "
             "differ: install the same ones everywhere."

@@ -27,14 +27,6 @@ from zipline_statarb.study import cache
 from zipline_statarb.study.panel import Panel
 from zipline_statarb.study.panel_cache import History, PanelCache
 
-_CODE = (
-    "pipeline_factors/*.py",
-    "bundles/*.py",
-    "study/feature_runs.py",
-    "study/panel*.py",
-    "statarb/arrays.py",
-)
-
 
 class FeatureRuns:
     """One bundle's pipeline. Days are numbered as the bundle's sessions."""
@@ -134,5 +126,5 @@ class FeatureRuns:
         if CUSTOM_GROUP in self._groups:
             return None
         names = [name for terms in self._groups.values() for name in terms]
-        code = cache.code_digest(*_CODE)
+        code = cache.code_digest()
         return cache.digest(self.terms.settings, self._listed, self.bundle.sessions[0], names, code)

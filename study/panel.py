@@ -13,10 +13,9 @@ import numpy as np
 import pandas as pd
 
 from zipline_statarb.arrays import Floats, Indices, kernel
-from zipline_statarb.pipeline_factors.tiles import for_each_tile
+from zipline_statarb.parallel import for_each_tile
 from zipline_statarb.portfolio.cross_sections import CrossSections, day_of_row
-from zipline_statarb.study.array_files import load_folder, save_folder
-from zipline_statarb.study.mapped_arrays import append_rows, release
+from zipline_statarb.study.array_files import append_rows, load_folder, release, save_folder
 
 CLIP = 5.0
 _LEAST_SPREAD = 1e-6  # of the mean: anything less is rounding

@@ -149,7 +149,7 @@ class Refits:
             # Stored models may come from older code, so the key holds what they really score.
             model = self.ensemble(name, refit)
             scores = model.score(self.sample(refit, span).features)
-            code = cache.code_digest("attribution/sharpe.py", *cache.FIT_CODE)
+            code = cache.code_digest()
             return cache.digest(name, scores, model.speed, self._sample_key(refit, span), code)
 
         return self._kept(name, f"attributions/{name}/refit-{refit}-{span}", key, compute, load)
@@ -182,8 +182,7 @@ class Refits:
     def _member_key(self, name: str, refit: int, seed: int, penalty_bps: float) -> str:
         samples = [self._sample_key(refit, span) for span in ("training", "validation")]
         settings = self.settings.only(ModelSettings).model_dump(exclude=UNUSED_SETTINGS[name])
-        code = cache.code_digest(*cache.FIT_CODE)
-        return cache.digest(name, samples, settings, seed, float(penalty_bps), code)
+        return cache.digest(name, samples, settings, seed, float(penalty_bps), cache.code_digest())
 
     def _hash_sample(self, refit: int, span: Span) -> str:
         sample = self.sample(refit, span)

@@ -14,6 +14,7 @@ from zipline_statarb.cli.printing import (
     print_next,
     print_note,
 )
+from zipline_statarb.cli.startup import preload_zipline
 from zipline_statarb.cli.study_options import SUMMARY_COLUMNS, settings_options
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ def command(
     as_json: bool,
 ) -> None:
     """Train every combination on a grid of settings."""
+    preload_zipline("zipline_statarb.study.sweeps")
     from zipline_statarb.storage import write_csv
     from zipline_statarb.study.settings import parse_grid
     from zipline_statarb.study.sweeps import sweep

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import click
 
 from zipline_statarb.cli.printing import json_option, print_json, print_next
+from zipline_statarb.cli.startup import preload_zipline
 from zipline_statarb.cli.study_options import print_summary, settings_options
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ def command(
 
     After an interrupt, run the same command again: finished refits are not repeated.
     """
+    preload_zipline("zipline_statarb.study.training")
     from zipline_statarb.study.training import train
 
     study = train(bundle, output, settings, overwrite=overwrite, scheduler=scheduler)

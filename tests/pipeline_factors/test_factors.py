@@ -11,6 +11,7 @@ from studies import small_bundle, small_market
 from zipline.pipeline import Pipeline
 from zipline.pipeline.factors import SimpleMovingAverage
 
+from zipline_statarb import parallel
 from zipline_statarb.bundles import open_bundle, total_returns, write_bundle
 from zipline_statarb.errors import StatarbError
 from zipline_statarb.pipeline_factors import (
@@ -19,7 +20,6 @@ from zipline_statarb.pipeline_factors import (
     FeatureSettings,
     RegimeSchedule,
     TotalReturn,
-    tiles,
 )
 from zipline_statarb.pipeline_factors.moments import moments
 from zipline_statarb.pipeline_factors.ou import ou_features
@@ -141,7 +141,7 @@ def test_moments_equal_scipy():
 
 
 def test_windows_line_up_however_the_stocks_are_tiled(monkeypatch):
-    monkeypatch.setattr(tiles, "_CELLS_IN_A_TILE", 1000)
+    monkeypatch.setattr(parallel, "_CELLS_IN_A_TILE", 1000)
     terms, models = feature_set(factors="ff3"), {2020: THREE_STATES, 2021: ONE_STATE}
     features = terms.features(RegimeSchedule(models))
     found = tables({name: features[name] for name in ("pre_res", "res_kurt", "r2", "pred_res")})
