@@ -26,13 +26,16 @@ def project(values: Floats, offsets: Indices, basis: Floats, directions: int) ->
     """Apply each day's Φ, which is symmetric and so is its own gradient."""
     for day in range(len(offsets) - 1):
         left = values[offsets[day] : offsets[day + 1]]
-        before = _gross(left)
-        for index in range(directions):
-            first = offsets[day] * directions + index * len(left)
-            direction = basis[first : first + len(left)]
-            exposure = inner(direction, left)
+        block = basis[offsets[day] * directions : offsets[day + 1] * directions]
+        before, exposure = _gross(left), 0.0
+        # One pass takes a direction out and measures the next, so that memory is never left idle.
+        for index in range(directions + 1 if directions else 0):
+            last = block[max(index - 1, 0) * len(left) :]
+            following, measured = block[min(index, directions - 1) * len(left) :], 0.0
             for stock in range(len(left)):
-                left[stock] -= exposure * direction[stock]
+                left[stock] -= exposure * last[stock]
+                measured += following[stock] * left[stock]
+            exposure = measured
         if _gross(left) <= _ROUNDING * before:
             left[:] = 0.0
 
