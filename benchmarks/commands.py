@@ -58,11 +58,11 @@ def beside_peers(root: Path, stored: int, traded: int) -> Iterator[tuple[str, Co
 
 
 def whole_job(root: Path, stocks: int, years: float) -> Iterator[tuple[str, Cost]]:
-    """The default preset on a simulated market, with a backtest of its last year."""
+    """The default preset with one seed on a simulated market, and a backtest of its last year."""
     files, study, run = elsewhere("markets.vendor_files", stocks, years), root / "s", root / "r"
     for name, *arguments in [
         ("ingest", "bench", *files),
-        ("train", "-b", "bench", "-o", study),
+        ("train", "-b", "bench", "-o", study, "--set=seeds=1"),
         ("backtest", study, "-o", run, "--start=2023-07-01"),
         ("attribute", run),
         ("targets", study),

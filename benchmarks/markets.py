@@ -1,5 +1,6 @@
 """The inputs: a market as the bundle "bench", and as the files and arrays that the peers take."""
 
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -8,6 +9,7 @@ from peers.tables import Tables
 
 from zipline_statarb.bundles import (
     Bundle,
+    Market,
     ingest,
     open_bundle,
     simulate_market,
@@ -32,7 +34,12 @@ def simulated(stocks: int, years: float, gap_rate: float) -> int:
 
 
 def real(prices: Path, factors: Path) -> int:
-    ingest(NAME, prices, factors=factors)
+    ingest("vendor", prices, factors=factors)
+    bundle = open_bundle("vendor")
+    bars = bundle.read_bars()
+    # A ticker's earlier owner is ABC~200306 to us, and needs a plain name for a file of its own.
+    symbols = tuple(symbol.replace("~", "") for symbol in bars.symbols)
+    write_bundle(NAME, Market(replace(bars, symbols=symbols), factors=bundle.factors))
     return _ready()
 
 

@@ -76,7 +76,10 @@ class Performance:
         by_day = np.zeros((3, len(self._all_gross)))
         counted = by_day[:, self.objective.burn_in :]
         counted[0], counted[1], counted[2] = gross + net, turnover, -net
-        return self.book.backward(profit_gradient(*self._inputs, self._all_gross, *by_day))
+        # numpy asks for huge pages and numba does not, which tells on thousands of stocks.
+        by_weights = np.empty(len(self.book.weights))
+        profit_gradient(*self._inputs, self._all_gross, *by_day, by_weights)
+        return self.book.backward(by_weights)
 
     def sharpe_gradient(self) -> Floats:
         """∂(net Sharpe)/∂scores, (rows,). Zero for a book of zeros."""

@@ -68,9 +68,10 @@ def profit_gradient(
     by_gross: Floats,
     by_turnover: Floats,
     by_cost: Floats,
-) -> Floats:
-    """The gradient by weights, given the gradients by each day's gross, turnover and cost."""
-    out, room = np.empty(len(weights)), _room(offsets)
+    out: Floats,
+) -> None:
+    """Fill in the gradient by weights, given those by each day's gross, turnover and cost."""
+    room = _room(offsets)
     for day in range(len(gross)):
         earlier, first, end = offsets[max(day - 1, 0)], offsets[day], offsets[day + 1]
         rows, pulls, steps = slice(earlier, end), room[: end - earlier], back[first:end]
@@ -88,7 +89,6 @@ def profit_gradient(
         before = out[earlier:first]
         for stock in range(len(before)):
             before[stock] += pull_held[stock]
-    return out
 
 
 @kernel
