@@ -76,21 +76,20 @@ class Attribution:
 def attribute(performance: Performance, explanation: Explanation) -> Attribution:
     """Attribute to each feature and, as the last part, to the base value."""
     objective, gross, turnover = performance.objective, performance.gross, performance.turnover
-    gradients = np.array(
-        [
-            performance.gradient(gross=1.0),
-            performance.gradient(turnover=1.0),
-            performance.gradient(gross=gross),
-            performance.gradient(turnover=turnover),
-            performance.gradient(gross=turnover, turnover=gross),
-        ]
-    )
+    gradients = [
+        performance.gradient(gross=1.0),
+        performance.gradient(turnover=1.0),
+        performance.gradient(gross=gross),
+        performance.gradient(turnover=turnover),
+        performance.gradient(gross=turnover, turnover=gross),
+    ]
     values = explanation.values
     base = np.broadcast_to(explanation.base, len(values))
     slopes = np.empty((len(objective.days), len(gradients), values.shape[1] + 1))
     for day, (first, end) in enumerate(pairwise(objective.days.offsets.tolist())):
-        slopes[day, :, :-1] = gradients[:, first:end] @ values[first:end]
-        slopes[day, :, -1] = gradients[:, first:end] @ base[first:end]
+        today = np.array([gradient[first:end] for gradient in gradients])
+        slopes[day, :, :-1] = today @ values[first:end]
+        slopes[day, :, -1] = today @ base[first:end]
     # Decisions in the burn-in reach the counted days only through the book that they leave.
     counted = slopes[objective.burn_in :]
     counted[:1] += slopes[: objective.burn_in].sum(axis=0)

@@ -78,7 +78,7 @@ def growth(names: list[str], stocks: int = 350, days: int = 504) -> None:
             elsewhere("markets.simulated", size, max(spans) / 252 + 2, USUAL_GAPS)
             for stage in names:
                 for span in spans:
-                    cost, _ = in_library(f"stages.{stage}.ours", span)
+                    cost, _ = in_library(f"stages.{stage}.ours", span, fewest_repeats=3)
                     seconds[stage, size, span] = cost.seconds
     heading("stage", f"{stocks} stocks, {days} days", "ten times the stocks", "the days")
     for stage in names:

@@ -48,25 +48,25 @@ def _call(function: str, *arguments: Any) -> Any:
         return getattr(importlib.import_module(module), name)(*arguments)
 
 
-def in_library(set_up: str, *arguments: Any) -> tuple[Cost, Any]:
+def in_library(set_up: str, days: int, fewest_repeats: int = 1) -> tuple[Cost, Any]:
     """The least CPU time of the job that `set_up` returns, and its result.
 
     BLAS has one thread, so that no side is charged for threads that only spin.
     """
-    cost_and_result: tuple[Cost, Any] = elsewhere("timing._repeated", set_up, *arguments)
+    cost_and_result: tuple[Cost, Any] = elsewhere("timing._repeated", set_up, days, fewest_repeats)
     return cost_and_result
 
 
-def _repeated(set_up: str, *arguments: Any) -> tuple[Cost, Any]:
+def _repeated(set_up: str, days: int, fewest: int) -> tuple[Cost, Any]:
     from threadpoolctl import threadpool_limits
 
-    job, times = _call(set_up, *arguments), [0.0]
+    job, times = _call(set_up, days), list[float]()
     with threadpool_limits(1):
-        while len(times) <= _MOST_REPEATS and sum(times) < _REPEAT_FOR_SECONDS:
+        while len(times) < (_MOST_REPEATS if sum(times) < _REPEAT_FOR_SECONDS else fewest):
             started = time.process_time()
             result = job()
             times.append(time.process_time() - started)
-    return Cost(min(times[1:]), _gigabytes(resource.getrusage(resource.RUSAGE_SELF))), result
+    return Cost(min(times), _gigabytes(resource.getrusage(resource.RUSAGE_SELF))), result
 
 
 def as_command(program: str, *arguments: object, **variables: object) -> Cost:

@@ -48,11 +48,17 @@ class FFN(Model):
         return network_scores(self.parameters, self.sizes, as_rows(features, self.sizes[0]))
 
     def explain(self, features: Floats) -> Explanation:
-        values = network_credit(self.parameters, self.sizes, as_rows(features, self.sizes[0]), True)
-        return Explanation(values, float(self.score(np.zeros((1, self.sizes[0])))[0]))
+        base = float(self.score(np.zeros((1, self.sizes[0])))[0])
+        return Explanation(self._credit(features, secants=True), base)
 
     def multiplier_slopes(self, features: Floats) -> Floats:
-        return network_credit(self.parameters, self.sizes, as_rows(features, self.sizes[0]), False)
+        return self._credit(features, secants=False)
+
+    def _credit(self, features: Floats, secants: bool) -> Floats:
+        rows = as_rows(features, self.sizes[0])
+        credit = np.empty_like(rows)
+        network_credit(self.parameters, self.sizes, rows, secants, credit)
+        return credit
 
     def save(self, path: Path) -> None:
         save_arrays(path, parameters=self.parameters, sizes=self.sizes, speed=self.speed)

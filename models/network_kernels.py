@@ -95,8 +95,10 @@ def network_gradient(
 
 
 @kernel
-def network_credit(parameters: Floats, sizes: Indices, features: Floats, secants: bool) -> Floats:
-    """Each feature times the score's slope in it.
+def network_credit(
+    parameters: Floats, sizes: Indices, features: Floats, secants: bool, credit: Floats
+) -> None:
+    """Fill `credit` with each feature times the score's slope in it.
 
     With `secants` a ReLU's slope is taken from the zero reference, which gives DeepSHAP.
     """
@@ -106,7 +108,7 @@ def network_credit(parameters: Floats, sizes: Indices, features: Floats, secants
     _forward(layers, zero_values)
     for index, (weights, _) in enumerate(layers):
         multiply(weights, zero_values[index], zero_sums[index + 1])
-    credit, inputs, slopes = np.empty_like(features), values[0], pulls[0]
+    inputs, slopes = values[0], pulls[0]
     pulls[-1][:] = 1.0
     for first in range(0, len(features), BLOCK):
         count, found = read_block(features, first, inputs), credit[first:]
@@ -128,4 +130,3 @@ def network_credit(parameters: Floats, sizes: Indices, features: Floats, secants
         for row in range(count):
             for feature in range(len(inputs)):
                 found[row, feature] = slopes[feature, row] * inputs[feature, row]
-    return credit

@@ -13,7 +13,9 @@ def ours(days: int) -> Job:
     _, regimes = runs.history(end)
 
     def job() -> None:
-        runs.run(end - days, end, regimes)
+        # A year at a time, as training goes.
+        for first in range(end - days, end, 252):
+            runs.run(first, min(first + 252, end), regimes)
 
     return job
 
