@@ -78,7 +78,8 @@ class Performance:
         counted[0], counted[1], counted[2] = gross + net, turnover, -net
         # numpy asks for huge pages and numba does not, which tells on thousands of stocks.
         by_weights = np.empty(len(self.book.weights))
-        profit_gradient(*self._inputs, self._all_gross, *by_day, by_weights)
+        by_gross, by_turnover, by_cost = by_day
+        profit_gradient(*self._inputs, self._all_gross, by_gross, by_turnover, by_cost, by_weights)
         return self.book.backward(by_weights)
 
     def sharpe_gradient(self) -> Floats:
